@@ -1,0 +1,138 @@
+// Package task holds the words that runs, agents and scripts share: options,
+// statuses, tools, journal entries and completions.
+//
+// It is plain data and its validation. It does no I/O and imports nothing else
+// of this module.
+package task
+
+import (
+	"encoding/json"
+	"errors"
+)
+
+// Status is where a run stands.
+type Status string
+
+// The statuses of a run.
+const (
+	Running         Status = "running"
+	Completed       Status = "completed"
+	Degraded        Status = "degraded" // a script returned, but some of its work failed
+	Failed          Status = "failed"
+	Cancelled       Status = "cancelled"
+	BudgetExhausted Status = "budget_exhausted"
+	Interrupted     Status = "interrupted" // its process ended; the journal can be resumed
+)
+
+// IsError reports whether a caller should treat s as a failed call.
+func (s Status) IsError() bool { return s != Running && s != Completed && s != Degraded }
+
+// ErrBudget is matched by every error that says a token budget has no room left.
+var ErrBudget = errors.New("token budget exhausted")
+
+// Usage counts model tokens. Input includes cached tokens; output includes reasoning.
+type Usage struct {
+	InputTokens  int64 `json:"input_tokens"`
+	OutputTokens int64 `json:"output_tokens"`
+}
+
+// Total is what u costs a budget.
+func (u Usage) Total() int64 { return u.InputTokens + u.OutputTokens }
+
+// A Completion is how an agent ended.
+type Completion struct {
+	Status Status `json:"status"`
+	// Text is the whole answer or, if the agent did not complete, its work so far.
+	Text string `json:"text,omitempty"`
+	// Value is the answer as JSON, when the task had a response schema.
+	Value json.RawMessage `json:"value,omitempty"`
+	Error string          `json:"error,omitempty"`
+	// BadAnswer marks a failure where the answer still broke its schema after repair.
+	BadAnswer bool `json:"bad_answer,omitempty"`
+}
+
+// A Refusal says why a task or tool call was not admitted.
+type Refusal struct {
+	Status  Status `json:"status"`
+	Message string `json:"message"`
+	// Mistake marks a fault in the request itself, which no retry can cure. A
+	// fan-out throws it, where it turns other refusals into null.
+	Mistake bool `json:"mistake,omitempty"`
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// A Failure is one task or fan-out slot of a workflow that gave no result.
+type Failure struct {
+	Label  string `json:"label"`
+	Status Status `json:"status"`
+	Error  string `json:"error"`
+	RunID  string `json:"run_id,omitempty"`
+}
+
+// A Branch is the committed work of a worktree task or of a merge.
+type Branch struct {
+	Label    string `json:"label"`
+	Name     string `json:"branch"`
+	Diffstat string `json:"diffstat"`
+	// Apply is the shell command that brings the changes into the user's checkout.
+	Apply string `json:"apply"`
+}
+
+// A Step is one turn of an agent, as people read it.
+type Step struct {
+	Thought     string `json:"thought"`
+	Action      string `json:"action"`
+	Observation string `json:"observation"`
+	DurationMS  int64  `json:"step_duration_ms"`
+}
+
+// An Entry is one record of a run's journal. Its writer defines Kind and Data,
+// and a reader skips the kinds that it does not know.
+type Entry struct {
+	Kind string
+	Data json.RawMessage
+
+	// The fields below instruct the write; they are not read back.
+
+	// Usage, if set, settles the run's open budget reservation in the same write.
+	Usage *Usage
+	// Step counts this entry as one step of the run.
+	Step bool
+	// Sync asks for the entry to survive a power cut: a change is about to be made.
+	Sync bool
+}
+
+// EventKind says what an Event is about.
+type EventKind string
+
+// The kinds of progress.
+const (
+	PhaseEvent EventKind = "phase" // a script entered the phase Message
+	LogEvent   EventKind = "log"   // a script logged Message
+	TaskEvent  EventKind = "task"  // the task Label reached Status
+	StepEvent  EventKind = "step"  // an agent is doing Message
+)
+
+// An Event is one piece of progress. Its texts come from scripts and models.
+type Event struct {
+	Kind    EventKind `json:"kind"`
+	Message string    `json:"message,omitempty"`
+	Label   string    `json:"label,omitempty"`
+	Phase   string    `json:"phase,omitempty"`
+	Status  Status    `json:"status,omitempty"`
+	RunID   string    `json:"run_id,omitempty"`
+}
+
+// String renders e as one message for a person.
+func (e Event) String() string {
+	switch {
+	case e.Kind == PhaseEvent:
+		return "phase: " + e.Message
+	case e.Kind == TaskEvent && e.Message != "":
+		return e.Label + ": " + string(e.Status) + ": " + e.Message
+	case e.Kind == TaskEvent:
+		return e.Label + ": " + string(e.Status)
+	}
+	return e.Message
+}
