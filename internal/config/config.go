@@ -1,0 +1,273 @@
+// Package config reads the proxy's settings: our own file, and the servers of
+// the editors' files that it imports.
+//
+// Load resolves everything once. The Config that it returns is immutable, its
+// variables are expanded, its paths absolute and its defaults filled. A fault
+// that concerns one server or provider, such as an unset variable, is recorded
+// in that entry's Problem and stops nothing else. Nothing is ever read from the
+// current directory unless the user names it.
+package config
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"mcp-agent-proxy/internal/task"
+)
+
+// Flags are the command-line settings that bear on the config.
+type Flags struct {
+	Config    string
+	Imports   []string
+	Workspace string
+	StateDir  string
+	Model     string
+}
+
+// A Config is the resolved settings of one proxy. Nobody may change it.
+type Config struct {
+	Path      string   // our own file, which need not exist
+	StateDir  string   // Load does not create it
+	Workspace string   // "" if there is none
+	Sources   []string // every file that was read: the config, imports and env files
+
+	Servers map[string]Server
+
+	Model          string
+	FastModel      string
+	DefaultProfile string
+	Providers      map[string]Provider // with the built-in ones
+	Agents         map[string]Profile  // by lower-case name
+	Workflows      map[string]string   // name to file
+	Commands       map[string]Command
+	WorktreeSetup  []string
+
+	Runs        Runs
+	DeniedTools []string
+	// DeniedPaths are workspace-relative globs. One that starts with "!" lifts
+	// the built-in denial of .env and key files.
+	DeniedPaths []string
+	Limits      Limits
+	Liveness    Liveness
+	Catalog     string // CatalogFull or CatalogSearch
+
+	Tokens         []Token
+	SessionTimeout time.Duration
+	AllowedHosts   []string
+	AllowedOrigins []string
+
+	Store    string // "" for SQLite in StateDir
+	Temporal *Temporal
+
+	Environ []string // the proxy's own environment, plus envFile
+
+	// Notes are things that doctor should mention, such as an imported entry
+	// that was skipped.
+	Notes []string
+
+	secrets []string // longest first
+}
+
+// The values of Config.Catalog.
+const (
+	CatalogFull   = "full"
+	CatalogSearch = "search"
+)
+
+// The values of Server.Type. It is empty for a bare URL, which means HTTP and then SSE.
+const (
+	Stdio = "stdio"
+	HTTP  = "http"
+	SSE   = "sse"
+)
+
+// The values of Provider.API.
+const (
+	Anthropic       = "anthropic"
+	OpenAIChat      = "openai-chat"
+	OpenAIResponses = "openai-responses"
+)
+
+// A Server is one upstream MCP server. Equal values describe the same server,
+// wherever its entry was read from.
+type Server struct {
+	Type string
+
+	Command string
+	Args    []string
+	Env     map[string]string
+	Inherit Inherit
+	Cwd     string
+
+	URL     string
+	Headers map[string]string
+	OAuth   *OAuth
+
+	Disabled bool
+	Prefix   string // the server's name unless set; "" for none
+	Protocol string // a revision to pin
+
+	IncludeTools  []string // nil: all. The server's own names, or globs
+	ExcludeTools  []string
+	ReadOnlyTools []string
+
+	StartupTimeout time.Duration // 0: unset
+	CallTimeout    time.Duration // 0: unset
+
+	Problem string // why it cannot start
+}
+
+// Inherit says which of the proxy's variables a child gets beyond the basic ones.
+type Inherit struct {
+	All   bool
+	Names []string
+}
+
+// OAuth holds what discovery cannot find out about a server's login.
+type OAuth struct {
+	Disabled     bool
+	ClientID     string
+	ClientSecret string
+	Scopes       []string
+	CallbackPort int
+}
+
+// A Provider is one model endpoint.
+type Provider struct {
+	API        string
+	BaseURL    string
+	APIKey     string
+	KeySetting string // the variable or setting to name in errors
+	NeedsKey   bool
+	Headers    map[string]string
+	Problem    string // why it cannot be used
+}
+
+// A Profile is a named kind of agent.
+type Profile struct {
+	Description  string
+	Instructions string
+	Memory       bool
+	DeniedTools  []string
+	ACP          *Program
+	Options      task.Options
+}
+
+// A Program is an external coding agent.
+type Program struct {
+	Command string
+	Args    []string
+	Env     map[string]string
+	Inherit Inherit
+	Problem string // why it cannot start
+}
+
+// A Command is an argument list that runs may be granted.
+type Command struct {
+	Description string
+	Run         []string // an element "{name}" is a parameter
+	Params      map[string]Param
+	Env         map[string]string
+	Inherit     Inherit
+	Timeout     time.Duration // 0: unset
+	Problem     string        // why it cannot run
+}
+
+// A Param fills one whole argument of a Command.
+type Param struct {
+	Description string
+	Default     *string // nil: required
+	Pattern     string  // a valid regular expression, or ""
+}
+
+// Runs caps every run that an MCP client starts.
+type Runs struct {
+	AllowedTools []string
+	WriteRoots   []string
+}
+
+// Liveness says how servers are probed.
+type Liveness struct {
+	ProbeEvery   time.Duration
+	ProbeTimeout time.Duration
+}
+
+// A Token is a named bearer token for the HTTP endpoint.
+type Token struct {
+	Name         string
+	Token        string
+	AllowedTools []string // nil: all
+}
+
+// Temporal locates a cluster.
+type Temporal struct {
+	Address   string
+	Namespace string
+	TaskQueue string
+	APIKey    string
+	TLS       bool
+	CAFile    string
+	CertFile  string
+	KeyFile   string
+	Slots     int // 0: unset
+}
+
+// Limits are the ceilings of runs, scripts and memory.
+type Limits struct {
+	MaxRuns         int
+	MaxTasks        int
+	MaxLiveTasks    int
+	MaxDepth        int
+	MaxSteps        int
+	MaxWallTimeSecs int
+	MaxFanOut       int
+	MaxToolCalls    int
+	MaxScriptBytes  int
+	ScriptMemoryMB  int
+	ScriptCPUSecs   int
+	RecallCount     int
+	RecallTokens    int
+	MaxEpisodes     int
+	TokenBudget     int64 // 0: none
+}
+
+// DefaultLimits returns the limits of a config that sets none.
+func DefaultLimits() Limits {
+	return Limits{
+		MaxRuns: 64, MaxTasks: 1000, MaxLiveTasks: 16,
+		MaxDepth: 5, MaxSteps: 500, MaxWallTimeSecs: 21600,
+		MaxFanOut: 4096, MaxToolCalls: 10000,
+		MaxScriptBytes: 1 << 20, ScriptMemoryMB: 256, ScriptCPUSecs: 30,
+		RecallCount: 5, RecallTokens: 1000, MaxEpisodes: 10000,
+		TokenBudget: 10_000_000,
+	}
+}
+
+// Redact masks every secret of the config in s.
+func (c *Config) Redact(s string) string {
+	if c == nil {
+		return s
+	}
+	for _, secret := range c.secrets {
+		s = strings.ReplaceAll(s, secret, "[redacted]")
+	}
+	return s
+}
+
+// An Error is a fault in a file or flag that the user must fix.
+type Error struct {
+	File    string // "" for a flag
+	Line    int    // 0 if unknown
+	Message string
+}
+
+func (e *Error) Error() string {
+	switch {
+	case e.File == "":
+		return e.Message
+	case e.Line == 0:
+		return e.File + ": " + e.Message
+	}
+	return e.File + ":" + strconv.Itoa(e.Line) + ": " + e.Message
+}
