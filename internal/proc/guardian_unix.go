@@ -1,0 +1,93 @@
+//go:build unix
+
+package proc
+
+import (
+	"fmt"
+	"io"
+	"os/exec"
+	"sync"
+	"syscall"
+)
+
+// guardianScript reads lines that each list every live process group. The
+// kernel closes its stdin when we die, even by SIGKILL, and it then ends the
+// groups of the last line. A shell does this in about a megabyte, where a
+// second copy of this program would take many.
+const guardianScript = `trap '' HUP INT TERM
+while read -r line; do groups=$line; done
+[ -n "$groups" ] || exit 0
+for g in $groups; do kill -TERM "-$g"; done
+sleep 1
+for g in $groups; do kill -KILL "-$g"; done`
+
+// guardian is shared by all trees. Its shell runs only while there is a group to watch.
+var guardian watcher
+
+type watcher struct {
+	mu     sync.Mutex // taken after tree.mu, never before
+	groups map[*tree][]int
+	input  io.WriteCloser // the shell's stdin; nil while none runs
+}
+
+// watch replaces the groups that are watched for t.
+func (w *watcher) watch(t *tree, groups []int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.groups == nil {
+		w.groups = map[*tree][]int{}
+	}
+	w.groups[t] = groups
+	if len(groups) == 0 {
+		delete(w.groups, t)
+	}
+	w.publish()
+}
+
+// publish tells the shell about every group, starting or dismissing it as needed.
+func (w *watcher) publish() {
+	if w.input == nil && len(w.groups) > 0 {
+		w.start()
+	}
+	if w.input == nil {
+		return
+	}
+	var line []byte
+	for _, groups := range w.groups {
+		for _, g := range groups {
+			line = fmt.Append(line, g, " ")
+		}
+	}
+	_, _ = w.input.Write(append(line, '\n')) // a shell that has died is replaced, and told again
+	if len(w.groups) == 0 {
+		closeAll(w.input)
+		w.input = nil
+	}
+}
+
+// start starts the shell. A system without one is a bare container, whose
+// processes all end with it, so children run unguarded there.
+func (w *watcher) start() {
+	cmd := &exec.Cmd{
+		Path: "/bin/sh", Args: []string{"sh", "-c", guardianScript, "guardian"},
+		Dir: "/", Env: []string{"PATH=/usr/bin:/bin:/run/current-system/sw/bin"},
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // out of reach of a signal to our group
+	}
+	input, err := cmd.StdinPipe()
+	if err != nil || cmd.Start() != nil {
+		return
+	}
+	w.input = input
+	go func() {
+		_ = cmd.Wait() // ProcessState says how it ended
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.input != input {
+			return // dismissed
+		}
+		w.input = nil
+		if killed := cmd.ProcessState.ExitCode() < 0; killed {
+			w.publish()
+		}
+	}()
+}

@@ -1,0 +1,99 @@
+//go:build unix
+
+package proc
+
+import (
+	"os/exec"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// surveyEvery is how often a tree is searched for descendants that have left
+// its process group, as browsers under automation do. They must be found while
+// their parent lives, since nothing ties them to the tree afterwards.
+const surveyEvery = 2 * time.Second
+
+// A tree is the process groups of one program and its descendants.
+type tree struct {
+	mu     sync.Mutex
+	groups []int // those that had a member at the last survey
+	timer  *time.Timer
+}
+
+func command(path string, args []string) (*exec.Cmd, error) {
+	return &exec.Cmd{Path: path, Args: append([]string{path}, args...)}, nil
+}
+
+func startTree(cmd *exec.Cmd) (*tree, error) {
+	// A session, not just a group: a background group that prompts on our
+	// terminal would be suspended for good, where this one gets an error.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	t := new(tree)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.set([]int{cmd.Process.Pid})
+	t.timer = time.AfterFunc(surveyEvery, func() { t.survey() })
+	return t, nil
+}
+
+// survey adds the groups of new descendants, drops the empty ones, whose ids
+// the system may hand out again, and reports whether any is left.
+func (t *tree) survey() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	groups := slices.DeleteFunc(slices.Clone(t.groups), func(g int) bool { return syscall.Kill(-g, 0) != nil })
+	for _, pid := range descendants(groups) {
+		if g, err := syscall.Getpgid(pid); err == nil && !slices.Contains(groups, g) {
+			groups = append(groups, g)
+		}
+	}
+	t.set(groups)
+	if len(groups) > 0 {
+		t.timer.Reset(surveyEvery)
+	}
+	return len(groups) > 0
+}
+
+func (t *tree) set(groups []int) {
+	if !slices.Equal(groups, t.groups) {
+		t.groups = groups
+		guardian.watch(t, groups)
+	}
+}
+
+func (t *tree) terminate() { t.signal(syscall.SIGTERM) }
+
+func (t *tree) kill() {
+	t.signal(syscall.SIGKILL)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.timer.Stop()
+	t.set(nil)
+}
+
+func (t *tree) signal(sig syscall.Signal) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, g := range t.groups {
+		_ = syscall.Kill(-g, sig) // fails only for a group that has ended, or is not ours to end
+	}
+}
+
+// descendants lists the processes below the given ones.
+func descendants(pids []int) []int {
+	children := childLister()
+	found := slices.Clone(pids)
+	for i := 0; i < len(found); i++ {
+		for _, child := range children(found[i]) {
+			if !slices.Contains(found, child) {
+				found = append(found, child)
+			}
+		}
+	}
+	return found[len(pids):]
+}
