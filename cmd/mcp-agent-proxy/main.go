@@ -1,0 +1,12 @@
+// Command mcp-agent-proxy is one MCP endpoint in front of a supervised fleet of
+// MCP servers, which also runs agents and workflows on their tools.
+//
+// This package holds one file per command, and the wiring. Results go to
+// standard output; progress and logs go to standard error.
+package main
+
+import "os"
+
+func main() {
+	os.Exit(execute(os.Args[1:]))
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"mcp-agent-proxy/internal/config"
+)
+
+// An app holds the flags that every command takes, and what follows from them.
+type app struct {
+	flags    config.Flags
+	logLevel string
+	json     bool // set by the commands that call addJSONFlag
+
+	log *zap.Logger // nil until the command line has been accepted
+}
+
+func (a *app) commands() []*cobra.Command {
+	return []*cobra.Command{
+		a.versionCommand(),
+	}
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "mcp-agent-proxy",
+		Short:         "One MCP endpoint for all your servers, with agents and workflows",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
+				return err
+			}
+			a.log, err = newLogger(a.logLevel, cmd)
+			return err
+		},
+	}
+	f := root.PersistentFlags()
+	f.StringVar(&a.flags.Config, "config", "", "config `FILE` (default: mcp-agent-proxy/config.json in your config directory)")
+	f.StringArrayVar(&a.flags.Imports, "import", nil, "also run the servers in an editor's config `FILE` (repeatable)")
+	f.StringVar(&a.flags.Workspace, "workspace", "", "the `DIR` that agents work in (default: the current directory)")
+	f.StringVar(&a.flags.StateDir, "state-dir", "", "the `DIR` that holds runs, memory and tokens")
+	f.StringVar(&a.flags.Model, "model", "", "the agents' model, as `PROVIDER/NAME`")
+	f.StringVar(&a.logLevel, "log-level", "", "debug, info, warn or error (default: info when serving, else warn)")
+	root.AddCommand(a.commands()...)
+	return root
+}
+
+// Exit codes.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// A usageError is a mistake in what the user typed.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// errReported fails a command that has already said what went wrong.
+var errReported = errors.New("failure already reported")
+
+// execute runs one command line and returns the exit code. The command's
+// context ends on the first interrupt; a second one kills the process.
+func execute(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
+	a := new(app)
+	root := a.rootCommand()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errReported):
+		return exitFailure
+	}
+	fmt.Fprintln(os.Stderr, "mcp-agent-proxy:", printable(err.Error()))
+	if a.log == nil || errors.As(err, new(usageError)) {
+		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		return exitUsage
+	}
+	if errors.As(err, new(*config.Error)) {
+		return exitUsage
+	}
+	return exitFailure
+}
