@@ -1,0 +1,113 @@
+// Package model is what an agent needs of a language model, on any API.
+//
+// Generate makes one attempt and never retries: each attempt needs its own
+// budget reservation, so that is the caller's job. A conversation may only
+// grow. Its system prompt, tools and earlier messages must stay as they were,
+// because providers bind reasoning state to them and cache by prefix. Messages
+// encode to JSON and back without loss, so a journal can hold them.
+//
+// The adapters are in the subpackages anthropic and openai.
+package model
+
+import (
+	"context"
+	"encoding/json"
+
+	"mcp-agent-proxy/internal/task"
+)
+
+// A Model writes the next turn of a conversation. It is safe for concurrent use.
+type Model interface {
+	// Generate returns a whole turn or an *Error, also when ctx ends: that
+	// error wraps ctx.Err() and says whether the call may have been billed.
+	Generate(ctx context.Context, req *Request) (*Turn, error)
+}
+
+// Settings say where a model is served.
+type Settings struct {
+	Provider   string // the provider's name in the config
+	Name       string // the model's name at that provider
+	BaseURL    string
+	APIKey     string // none is sent if empty
+	KeySetting string // the variable or setting that holds the key, for errors
+	Headers    map[string]string
+}
+
+// MaxTools is the most tools that every API accepts in one request.
+const MaxTools = 128
+
+// A Request is a conversation so far.
+type Request struct {
+	System string
+	// Tools may have any names and schemas: adapters fit them to the API.
+	Tools    []task.Tool
+	Messages []Message
+	// MaxOutput bounds the turn's tokens, reasoning included.
+	MaxOutput int64
+	// Thinking is off, low, medium, high or max; anything else leaves the model's default.
+	Thinking string
+	// NoTools asks for a turn without calls. Some servers ignore it.
+	NoTools bool
+	// CacheKey is the same for requests that share a prefix.
+	CacheKey string
+}
+
+// A Message is either the model's Turn, or the user's Results and then Text.
+type Message struct {
+	Turn *Turn `json:"turn,omitempty"`
+	// Results answer every call of the turn before, in order.
+	Results []Result `json:"results,omitempty"`
+	Text    string   `json:"text,omitempty"`
+}
+
+// Stop says why a turn ended.
+type Stop string
+
+// The ways in which a turn ends. Only a Done turn has calls.
+const (
+	Done    Stop = "done"
+	CutOff  Stop = "cut_off" // by the output limit or the context window
+	Refused Stop = "refused"
+)
+
+// A Turn is one reply of the model.
+type Turn struct {
+	Text    string `json:"text,omitempty"`
+	Thought string `json:"thought,omitempty"` // the readable part of its reasoning
+	Calls   []Call `json:"calls,omitempty"`
+	Stop    Stop   `json:"stop"`
+	Detail  string `json:"detail,omitempty"` // the provider's words on a cut-off or refusal
+	// Usage is nil if the provider reported none.
+	Usage *task.Usage `json:"usage,omitempty"`
+
+	// Native is the turn in the form of API, with its reasoning state. It goes
+	// back unchanged to the model named by Origin; any other model gets Text and Calls.
+	API    string          `json:"api,omitempty"`
+	Origin string          `json:"origin,omitempty"`
+	Native json.RawMessage `json:"native,omitempty"`
+}
+
+// A Call asks for a tool to be run.
+type Call struct {
+	ID   string          `json:"id"`   // not empty, and unique in the conversation
+	Name string          `json:"name"` // as in Request.Tools, unless the model made it up
+	Args json.RawMessage `json:"args"` // always an object
+	// Broken says why the model's arguments did not parse. Such a call must be
+	// answered with an error, not run.
+	Broken string `json:"broken,omitempty"`
+}
+
+// A Result answers one Call.
+type Result struct {
+	CallID  string `json:"call_id"`
+	Text    string `json:"text,omitempty"`
+	IsError bool   `json:"is_error,omitempty"`
+	// Images of a type or size that the APIs refuse are replaced by a note.
+	Images []Image `json:"images,omitempty"`
+}
+
+// An Image is a picture from a tool.
+type Image struct {
+	MIME   string `json:"mime"`
+	Base64 string `json:"base64"`
+}
