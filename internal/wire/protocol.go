@@ -1,0 +1,101 @@
+package wire
+
+import "slices"
+
+// The revisions of MCP. They sort as strings.
+const (
+	Rev20241105 = "2024-11-05"
+	Rev20250326 = "2025-03-26"
+	Rev20250618 = "2025-06-18"
+	Rev20251125 = "2025-11-25"
+	Rev20260728 = "2026-07-28"
+
+	// LatestLegacy is the last revision that opens with initialize.
+	LatestLegacy = Rev20251125
+	// Latest is the newest revision that we speak.
+	Latest = Rev20260728
+)
+
+// Revisions lists the revisions that we speak, newest first.
+func Revisions() []string {
+	return []string{Rev20260728, Rev20251125, Rev20250618, Rev20250326, Rev20241105}
+}
+
+// IsKnown reports whether we speak the revision.
+func IsKnown(revision string) bool { return slices.Contains(Revisions(), revision) }
+
+// IsModern reports whether the revision has no sessions, so that every request describes its sender.
+func IsModern(revision string) bool { return revision >= Rev20260728 }
+
+// Requests.
+const (
+	MethodInitialize    = "initialize"
+	MethodDiscover      = "server/discover"
+	MethodPing          = "ping"
+	MethodListTools     = "tools/list"
+	MethodCallTool      = "tools/call"
+	MethodListPrompts   = "prompts/list"
+	MethodGetPrompt     = "prompts/get"
+	MethodListResources = "resources/list"
+	MethodListTemplates = "resources/templates/list"
+	MethodReadResource  = "resources/read"
+	MethodSubscribe     = "resources/subscribe"
+	MethodUnsubscribe   = "resources/unsubscribe"
+	MethodListen        = "subscriptions/listen"
+	MethodComplete      = "completion/complete"
+	MethodSetLevel      = "logging/setLevel"
+	MethodElicit        = "elicitation/create"
+	MethodCreateMessage = "sampling/createMessage"
+	MethodListRoots     = "roots/list"
+)
+
+// Notifications.
+const (
+	NotifyInitialized         = "notifications/initialized"
+	NotifyCancelled           = "notifications/cancelled"
+	NotifyProgress            = "notifications/progress"
+	NotifyMessage             = "notifications/message"
+	NotifyToolsChanged        = "notifications/tools/list_changed"
+	NotifyPromptsChanged      = "notifications/prompts/list_changed"
+	NotifyResourcesChanged    = "notifications/resources/list_changed"
+	NotifyResourceUpdated     = "notifications/resources/updated"
+	NotifyRootsChanged        = "notifications/roots/list_changed"
+	NotifyElicitationComplete = "notifications/elicitation/complete"
+	NotifyAcknowledged        = "notifications/subscriptions/acknowledged"
+)
+
+// Keys of _meta.
+const (
+	MetaProgressToken      = "progressToken"
+	MetaProtocolVersion    = "io.modelcontextprotocol/protocolVersion"
+	MetaClientInfo         = "io.modelcontextprotocol/clientInfo"
+	MetaClientCapabilities = "io.modelcontextprotocol/clientCapabilities"
+	MetaLogLevel           = "io.modelcontextprotocol/logLevel"
+	MetaServerInfo         = "io.modelcontextprotocol/serverInfo"
+	MetaSubscriptionID     = "io.modelcontextprotocol/subscriptionId"
+)
+
+// Values of a modern result's resultType.
+const (
+	ResultComplete      = "complete"
+	ResultInputRequired = "input_required"
+)
+
+// Error codes.
+const (
+	CodeParse              = -32700
+	CodeInvalidRequest     = -32600
+	CodeMethodNotFound     = -32601
+	CodeInvalidParams      = -32602
+	CodeInternal           = -32603
+	CodeResourceNotFound   = -32002 // legacy; modern revisions use CodeInvalidParams
+	CodeHeaderMismatch     = -32020
+	CodeMissingCapability  = -32021
+	CodeUnsupportedVersion = -32022
+	CodeURLElicitation     = -32042
+)
+
+// Severity ranks a log level from 0 (debug) to 7 (emergency); anything else is -1.
+func Severity(level string) int {
+	return slices.Index([]string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}, level)
+}
