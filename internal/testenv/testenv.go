@@ -95,6 +95,7 @@ func buildTool(pkg string) (string, error) {
 	}
 	name := filepath.Base(pkg)
 	dir, err := cached(name+"-"+digest([]byte(ids)), func(dir string) error {
+		removeOld(filepath.Join(filepath.Dir(dir), name+"-*"))
 		_, err := output(exec.Command("go", "build", "-ldflags=-s -w", "-o", dir+string(filepath.Separator), pkg))
 		return err
 	})
@@ -102,6 +103,16 @@ func buildTool(pkg string) (string, error) {
 		return "", err
 	}
 	return exec.LookPath(filepath.Join(dir, name))
+}
+
+// removeOld keeps the builds of code that has since changed from piling up.
+func removeOld(pattern string) {
+	paths, _ := filepath.Glob(pattern)
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && info.IsDir() && time.Since(info.ModTime()) > time.Hour {
+			os.RemoveAll(path)
+		}
+	}
 }
 
 // cached returns the cache's folder called name, which fill is asked to fill
@@ -129,7 +140,7 @@ func cached(name string, fill func(dir string) error) (string, error) {
 
 	mark := filepath.Join(dir, ".complete")
 	if _, err := os.Stat(mark); err == nil {
-		return dir, nil
+		return dir, os.Chtimes(dir, time.Time{}, time.Now()) // in use: see removeOld
 	}
 	if err := os.RemoveAll(dir); err != nil {
 		return "", err
