@@ -1,6 +1,11 @@
 package task
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+)
 
 // Options describe one agent's job. The same type serves run_agent, delegate,
 // profiles and scripts. Its JSON form is the canonical spelling; Parse reads
@@ -39,4 +44,40 @@ type Options struct {
 
 	Label string `json:"label,omitempty"`
 	Phase string `json:"phase,omitempty"`
+}
+
+// HasScope reports whether o declares paths or contracts of its own.
+func (o Options) HasScope() bool {
+	return len(o.WriteRoots)+len(o.ExactFiles)+len(o.Contracts) > 0
+}
+
+// Check finds a missing prompt and options that contradict each other. What a
+// named profile could still supply is not asked for.
+func (o Options) Check() error {
+	const declare = "declare writeRoots, exactFiles or coordinationContracts"
+	_, isRole := CanonicalRole(o.Role)
+	complete := o.Profile == "" && (isRole || o.Role == "")
+	writes := o.WriteAuthority == WorkspaceWrite || o.WriteAuthority == WorktreeWrite
+	unscoped := complete && !o.HasScope() && !o.InheritScope
+	switch {
+	case strings.TrimSpace(o.Prompt) == "":
+		return errors.New("prompt is missing: say what the agent should do")
+	case len(o.Prompt) > MaxPromptBytes:
+		return fmt.Errorf("prompt has %d bytes, and the limit is %d; let the agent read large inputs with a tool", len(o.Prompt), MaxPromptBytes)
+	case ReadOnlyRole(o.Role) && (writes || o.HasScope()):
+		return fmt.Errorf("the role %q is read-only, so it cannot have a write scope; drop the scope, or use the role %q", o.Role, Builder)
+	case o.WriteAuthority == ReadOnly && (o.HasScope() || o.Role == Builder):
+		return errors.New(`writeAuthority "read_only" contradicts a write scope or the role "builder"; drop one of them`)
+	case o.Role == Builder && unscoped:
+		return errors.New(`the role "builder" needs a write scope: ` + declare)
+	case writes && unscoped:
+		return fmt.Errorf("writeAuthority %q needs a write scope: %s", o.WriteAuthority, declare)
+	case o.WriteAuthority == WorktreeWrite && !o.Worktree && complete:
+		return errors.New(`writeAuthority "worktree_write" needs worktree: true`)
+	case o.Base != "" && !o.Worktree && complete:
+		return errors.New("base needs worktree: true")
+	case o.Role == Custom && o.AllowedTools == nil && complete:
+		return errors.New(`the role "custom" needs allowedTools`)
+	}
+	return nil
 }

@@ -1,0 +1,142 @@
+// Package grant decides which tools and paths a caller, run or task may use.
+//
+// Rights only narrow. A Grant is a stack of layers that must all agree, Narrow
+// is the only way to combine two, and a deny in any layer wins. Everything here
+// is a pure function of its arguments; a Grant is plain JSON, so it can be
+// stored with a run and travel to another process.
+package grant
+
+import (
+	"path"
+	"slices"
+)
+
+// Read is the pattern for every tool that only reads and stays at home.
+const Read = "@read"
+
+// Match reports whether a tool fits any of the patterns: names, globs or Read.
+// read says whether the tool belongs to Read.
+func Match(patterns []string, name string, read bool) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		if pattern == Read {
+			return read
+		}
+		ok, _ := path.Match(pattern, name) // a malformed pattern matches nothing
+		return ok
+	})
+}
+
+// A Caller is who asks.
+type Caller struct {
+	// Name is a named token's. It is empty for the user themselves: stdio, the
+	// terminal, --no-auth and the generated token.
+	Name string
+	// AllowedTools is the token's list; nil allows everything.
+	AllowedTools []string
+	// Terminal marks the user at the command line, whose flags take the place of
+	// the config's ceiling on runs.
+	Terminal bool
+}
+
+// May reports whether c may list and call a tool, given the config's deny list.
+func (c Caller) May(name string, read bool, denied []string) bool {
+	return !Match(denied, name, read) && (c.AllowedTools == nil || Match(c.AllowedTools, name, read))
+}
+
+// Kind says what grants a tool.
+type Kind int
+
+// The kinds of tool that a run can have.
+const (
+	Upstream Kind = iota // a server's tool; granted by the tool lists
+	Reader               // read_file and kin; granted by the tool lists
+	Command              // a named command; granted by the tool lists
+	Writer               // write_file and kin; granted by a write scope
+	Inner                // delegate and memory, which stay within the run's own rights
+)
+
+// A Tool is what a Grant needs to know of one.
+type Tool struct {
+	Name     string
+	Kind     Kind
+	ReadOnly bool // it changes nothing
+	Read     bool // it belongs to Read
+}
+
+// A Grant is the rights of one run. The zero Grant restricts no tool and no
+// reading beyond the built-in rules, and writes nowhere.
+type Grant struct {
+	// Tools holds one list for each level that named tools: config, call, tasks.
+	Tools [][]string `json:"tools,omitempty"`
+	// Tokens holds the lists of the tokens that started or resumed the run. Unlike
+	// Tools, they bind the file-writing tools too.
+	Tokens      [][]string `json:"tokens,omitempty"`
+	DeniedTools []string   `json:"deniedTools,omitempty"`
+	// DeniedPaths holds the deniedPaths of each config that the run has met.
+	DeniedPaths [][]string `json:"deniedPaths,omitempty"`
+	Write       Scope      `json:"write,omitzero"`
+
+	NoUpstreamChanges bool `json:"noUpstreamChanges,omitempty"`
+	NoCommands        bool `json:"noCommands,omitempty"`
+}
+
+// Narrow returns the rights that both g and other give.
+func (g Grant) Narrow(other Grant) Grant {
+	denied := slices.Concat(g.DeniedTools, other.DeniedTools)
+	slices.Sort(denied)
+	return Grant{
+		Tools:             stack(g.Tools, other.Tools),
+		Tokens:            stack(g.Tokens, other.Tokens),
+		DeniedTools:       slices.Compact(denied),
+		DeniedPaths:       stack(g.DeniedPaths, other.DeniedPaths),
+		Write:             g.Write.Intersect(other.Write),
+		NoUpstreamChanges: g.NoUpstreamChanges || other.NoUpstreamChanges,
+		NoCommands:        g.NoCommands || other.NoCommands,
+	}
+}
+
+// stack joins two stacks of layers, without repeats.
+func stack(below, above [][]string) [][]string {
+	layers := slices.Clone(below)
+	for _, layer := range above {
+		if !slices.ContainsFunc(layers, func(l []string) bool { return slices.Equal(l, layer) }) {
+			layers = append(layers, layer)
+		}
+	}
+	return layers
+}
+
+// A Verdict says why a tool is withheld.
+type Verdict int
+
+// The verdicts, in the order in which they are tried.
+const (
+	Allowed  Verdict = iota
+	Denied           // a deny list names it
+	Posture          // it changes things, and the role or the worktree rules that out
+	NoToken          // a token's list leaves it out
+	Unlisted         // a tool list leaves it out, or there is no write scope
+)
+
+// Judge decides on one tool.
+func (g Grant) Judge(t Tool) Verdict {
+	listed := func(layers [][]string) bool {
+		return !slices.ContainsFunc(layers, func(layer []string) bool { return !Match(layer, t.Name, t.Read) })
+	}
+	switch {
+	case Match(g.DeniedTools, t.Name, t.Read):
+		return Denied
+	case t.Kind == Inner:
+		return Allowed
+	case t.Kind == Command && g.NoCommands, t.Kind == Upstream && !t.ReadOnly && g.NoUpstreamChanges:
+		return Posture
+	case !listed(g.Tokens):
+		return NoToken
+	case t.Kind == Writer && g.Write.Empty(), t.Kind != Writer && !listed(g.Tools):
+		return Unlisted
+	}
+	return Allowed
+}
+
+// Allows reports whether the run may call t.
+func (g Grant) Allows(t Tool) bool { return g.Judge(t) == Allowed }

@@ -1,0 +1,89 @@
+package grant
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/text/unicode/norm"
+)
+
+// CanRead reports whether the run may read rel, a slash-separated path relative
+// to the workspace. Nothing under .git is readable: it holds every denied file's
+// contents, and often a token.
+func (g Grant) CanRead(rel string) bool {
+	rel = path.Clean(rel)
+	if rel == "." {
+		return true
+	}
+	parts := components(rel)
+	if path.IsAbs(rel) || strings.HasPrefix(rel+"/", "../") || slices.Contains(parts, ".git") || slices.Contains(parts, "git~1") {
+		return false
+	}
+	secret := isSecret(parts)
+	for _, layer := range g.DeniedPaths {
+		lifted := false
+		for _, pattern := range layer {
+			pattern, lifts := strings.CutPrefix(pattern, "!")
+			if matchPath(pattern, parts) {
+				if !lifts {
+					return false
+				}
+				lifted = true
+			}
+		}
+		if secret && !lifted {
+			return false
+		}
+	}
+	return !secret || len(g.DeniedPaths) > 0
+}
+
+// CanWrite reports whether the run may create, change or delete rel.
+func (g Grant) CanWrite(rel string) bool { return g.Write.Has(path.Clean(rel)) && g.CanRead(rel) }
+
+// Fold returns the form in which two spellings of one path are equal on any
+// file system: macOS and Windows ignore case, and macOS how accents are composed.
+func Fold(rel string) string { return strings.ToLower(norm.NFC.String(rel)) }
+
+// components splits a folded path, and drops what Windows ignores in a name:
+// trailing dots and spaces, and a stream's suffix.
+func components(rel string) []string {
+	parts := strings.Split(Fold(rel), "/")
+	for i, part := range parts {
+		part, _, _ = strings.Cut(part, "::$")
+		if trimmed := strings.TrimRight(part, ". "); trimmed != "" {
+			parts[i] = trimmed
+		}
+	}
+	return parts
+}
+
+// matchPath matches as .gitignore does: a pattern without a slash applies at any
+// depth, and one that matches a folder covers what is in it.
+func matchPath(pattern string, parts []string) bool {
+	pattern = strings.TrimSuffix(Fold(pattern), "/")
+	if !strings.Contains(pattern, "/") && pattern != "." {
+		pattern = "**/" + pattern
+	}
+	pattern = path.Join(strings.TrimSuffix(strings.TrimPrefix(pattern, "/"), "/**"), "**")
+	return doublestar.MatchUnvalidated(pattern, strings.Join(parts, "/"))
+}
+
+// isSecret knows the files that usually hold keys.
+func isSecret(parts []string) bool {
+	if slices.Contains(parts, ".ssh") || slices.Contains(parts, ".aws") || slices.Contains(parts, ".gnupg") {
+		return true
+	}
+	name := parts[len(parts)-1]
+	switch path.Ext(name) {
+	case ".example", ".sample", ".template", ".dist", ".pub":
+		return false
+	case ".env", ".envrc", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials",
+		".pem", ".key", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore":
+		return true
+	}
+	return slices.ContainsFunc([]string{".env.", ".env-", ".env_", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"},
+		func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
