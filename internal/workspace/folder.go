@@ -1,0 +1,253 @@
+// Package workspace gives runs their hands: file and git tools, the operator's
+// named commands, and git worktrees.
+//
+// A Folder confines its tools. Every path is judged both as it was written and
+// as its symlinks resolve, and is then opened through os.Root. Commands are
+// programs with the user's own rights, and are not confined.
+//
+// A Repo makes snapshots, worktrees and merges. It adds objects, refs and
+// worktree entries to the repository, but never changes the user's files, index
+// or branch, and runs no hook.
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// Rights judge slash-separated paths relative to the workspace.
+type Rights interface {
+	CanRead(rel string) bool
+	CanWrite(rel string) bool
+}
+
+// Seen remembers the state in which one agent last saw each file. It must be
+// safe for concurrent use.
+type Seen interface {
+	Get(rel string) (stamp string, ok bool)
+	Put(rel, stamp string)
+}
+
+// A Folder is where one task works, and what it may do there.
+type Folder struct {
+	Root   string // the workspace, or its counterpart in a worktree
+	Cwd    string // relative to Root; the paths that tools take start here
+	Rights Rights
+	// Protected are the absolute paths of the proxy's own config and state. One
+	// that lies above Root does not bar Root, since worktrees live in the state.
+	Protected []string
+	Seen      Seen     // nil: writes are not checked against earlier reads
+	Environ   []string // the proxy's own; children get a part of it
+}
+
+// CheckCwd reports whether Cwd is a usable folder inside Root.
+func (f Folder) CheckCwd() error {
+	v, err := f.open()
+	if err != nil {
+		return err
+	}
+	defer v.close()
+	_, err = v.workDir()
+	return err
+}
+
+// A view is a Folder opened for one call.
+type view struct {
+	Folder
+	root      *os.Root
+	dir       string   // Root, with its symlinks resolved
+	protected []string // Protected, likewise
+}
+
+func (f Folder) open() (*view, error) {
+	if f.Root == "" {
+		return nil, errors.New("there is no workspace; start the proxy in a project's folder, or with --workspace")
+	}
+	v := &view{Folder: f, dir: realPath(f.Root), protected: realPaths(f.Protected)}
+	var err error
+	if v.root, err = os.OpenRoot(v.dir); err != nil {
+		return nil, fmt.Errorf("open the workspace: %w", err)
+	}
+	return v, nil
+}
+
+func (v *view) close() { _ = v.root.Close() } // a folder has nothing to flush
+
+// workDir returns the absolute form of Cwd.
+func (v *view) workDir() (string, error) {
+	rel, err := v.readable(".")
+	if err == nil {
+		if info, statErr := v.root.Stat(rel); statErr == nil && info.IsDir() {
+			return filepath.Join(v.dir, rel), nil
+		}
+	}
+	return "", fmt.Errorf("cwd %q is not a folder inside the workspace that this task may read", v.Cwd)
+}
+
+// spell returns name relative to Root, without looking at the disk.
+func (v *view) spell(name string) (string, error) {
+	abs := name
+	if !filepath.IsAbs(name) {
+		abs = filepath.Join(v.dir, v.Cwd, name)
+	}
+	for _, root := range []string{v.dir, v.Root} {
+		if rel, ok := inside(root, abs); ok {
+			return rel, nil
+		}
+	}
+	return "", fmt.Errorf("%s is outside the workspace; give a path inside it", name)
+}
+
+// readable returns the file that name leads to, relative to Root, if the task
+// may read it. The file need not exist.
+func (v *view) readable(name string) (string, error) {
+	spelled, err := v.spell(name)
+	if err != nil {
+		return "", err
+	}
+	rel, ok := inside(v.dir, realPath(filepath.Join(v.dir, spelled)))
+	if !ok {
+		return "", errSymlink(name)
+	}
+	if !v.canRead(spelled) || !v.canRead(rel) {
+		return "", errDenied(name)
+	}
+	return rel, nil
+}
+
+// writable is like readable, for a file that the task may change.
+func (v *view) writable(name string) (string, error) {
+	rel, err := v.readable(name)
+	if err == nil && !v.Rights.CanWrite(rel) {
+		err = errScope(name, rel)
+	}
+	return rel, err
+}
+
+func errSymlink(name string) error {
+	return fmt.Errorf("%s leads outside the workspace through a symlink", name)
+}
+
+func errDenied(name string) error {
+	return fmt.Errorf("%s is a denied path: runs may not use .git, .env or key files, the proxy's own files, or what deniedPaths lists", name)
+}
+
+func errScope(name, rel string) error {
+	if filepath.ToSlash(name) != rel {
+		name += " (" + rel + " in the workspace)"
+	}
+	return fmt.Errorf("%s is outside this task's write scope; leave it, and say in your answer what should change there", name)
+}
+
+func (v *view) canRead(rel string) bool {
+	return rel == "." || !underGit(rel) && v.Rights.CanRead(rel) && !v.isProtected(filepath.Join(v.dir, rel))
+}
+
+func (v *view) isProtected(abs string) bool {
+	_, inRoot := inside(v.dir, abs)
+	return slices.ContainsFunc(v.protected, func(p string) bool {
+		if _, ok := inside(foldCase(p), foldCase(abs)); !ok {
+			return false
+		}
+		rel, holdsRoot := inside(p, v.dir)
+		return !inRoot || !holdsRoot || rel == "."
+	})
+}
+
+// show turns a path relative to Root into one that the tools take.
+func (v *view) show(rel string) string {
+	shown, err := filepath.Rel(filepath.Clean(v.Cwd), rel)
+	if err != nil {
+		return filepath.Join(v.dir, rel)
+	}
+	return filepath.ToSlash(shown)
+}
+
+// underGit reports whether rel passes through a .git, in any spelling that some
+// file system takes for it.
+func underGit(rel string) bool {
+	for part := range strings.SplitSeq(rel, "/") {
+		part, _, _ = strings.Cut(part, ":")
+		if strings.EqualFold(strings.TrimRight(part, ". "), ".git") || strings.EqualFold(part, "git~1") {
+			return true
+		}
+	}
+	return false
+}
+
+// inside returns abs relative to dir, with slashes, if it is dir or below it.
+func inside(dir, abs string) (string, bool) {
+	rel, err := filepath.Rel(dir, abs)
+	return filepath.ToSlash(rel), err == nil && filepath.IsLocal(rel)
+}
+
+// foldCase makes paths equal that macOS takes for the same. On Windows,
+// filepath.Rel does that itself.
+func foldCase(path string) string {
+	if runtime.GOOS == "darwin" {
+		return strings.ToLower(path)
+	}
+	return path
+}
+
+// realPath resolves the symlinks of a path whose end need not exist yet. A
+// dangling link resolves to the file that writing through it would create.
+func realPath(path string) string {
+	rest := ""
+	for links := 0; links < 40; {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+			return filepath.Join(resolved, rest)
+		}
+		parent := filepath.Dir(path)
+		if target, err := os.Readlink(path); err == nil {
+			if path = target; !filepath.IsAbs(target) {
+				parent, _ = filepath.EvalSymlinks(parent) // it exists: the link is in it
+				path = filepath.Join(parent, target)
+			}
+			links++
+		} else if parent == path {
+			break
+		} else {
+			path, rest = parent, filepath.Join(filepath.Base(path), rest)
+		}
+	}
+	return filepath.Join(path, rest) // a loop, which opening will report
+}
+
+func realPaths(paths []string) (resolved []string) {
+	for _, path := range paths {
+		if path != "" {
+			resolved = append(resolved, realPath(path))
+		}
+	}
+	return resolved
+}
+
+// checkoutTop returns the nearest folder at or above dir that has a .git, or "".
+func checkoutTop(dir string) string {
+	for ; ; dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+			return dir
+		}
+		if dir == filepath.Dir(dir) {
+			return ""
+		}
+	}
+}
+
+// fileError words a file system error in terms of the name that the caller gave.
+func fileError(name string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s does not exist; list_files shows what does", name)
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}

@@ -1,0 +1,95 @@
+package workspace
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// maxPathBytes is the longest string that is taken for a path.
+const maxPathBytes = 4096
+
+// CheckArguments refuses the arguments of an upstream call if any string in
+// them is a denied path. It guards against accidents and confines nothing: a
+// server can reach a file by other means, such as a search of its folder.
+// Root must be the real workspace, since that is where servers work.
+func (f Folder) CheckArguments(args json.RawMessage) error {
+	v := &view{Folder: f, protected: realPaths(f.Protected)}
+	if f.Root != "" {
+		v.dir = realPath(f.Root)
+	}
+	tokens := json.NewDecoder(bytes.NewReader(args))
+	tokens.UseNumber()
+	for {
+		token, err := tokens.Token()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("the arguments are not JSON: %w", err)
+		}
+		// A member's name counts only if it is clearly a path: some tools take
+		// files as a map, but a parameter may be named like a denied folder.
+		s, ok := token.(string)
+		isName := bytes.HasPrefix(bytes.TrimLeft(args[tokens.InputOffset():], " \t\r\n"), []byte(":"))
+		if ok && (!isName || strings.ContainsAny(s, `./\`)) && v.namesDenied(s) {
+			return errDenied(s)
+		}
+	}
+}
+
+// namesDenied reports whether a program could take s for a denied path.
+func (v *view) namesDenied(s string) bool {
+	name, ok := asPath(s)
+	if !ok {
+		return false
+	}
+	if filepath.IsAbs(name) {
+		return v.isDenied(filepath.Clean(name))
+	}
+	if v.dir == "" {
+		return v.isDenied(filepath.Join(string(filepath.Separator), name))
+	}
+	return v.isDenied(filepath.Join(v.dir, name)) || v.Cwd != "" && v.isDenied(filepath.Join(v.dir, v.Cwd, name))
+}
+
+func (v *view) isDenied(abs string) bool {
+	for _, path := range []string{abs, realPath(abs)} {
+		rel, ok := inside(v.dir, path)
+		if !ok {
+			rel, ok = inside(v.Root, path)
+		}
+		if ok && !v.canRead(rel) {
+			return true
+		}
+		// Elsewhere, what applies is the rules that hold at any depth, as for keys.
+		elsewhere := "elsewhere" + filepath.ToSlash(strings.TrimPrefix(path, filepath.VolumeName(path)))
+		if !ok && (v.isProtected(path) || !v.Rights.CanRead(strings.TrimSuffix(elsewhere, "/"))) {
+			return true
+		}
+	}
+	return false
+}
+
+// asPath undoes the ways in which tools let a path be written.
+func asPath(s string) (string, bool) {
+	if s = strings.TrimSpace(s); s == "" || len(s) > maxPathBytes || strings.ContainsAny(s, "\n\x00") {
+		return "", false
+	}
+	if u, err := url.Parse(s); err == nil && u.Scheme == "file" {
+		if s = u.Path; filepath.VolumeName(strings.TrimPrefix(s, "/")) != "" {
+			s = strings.TrimPrefix(s, "/") // file:///C:/…
+		}
+	} else if strings.Contains(s, "://") {
+		return "", false
+	}
+	if home, err := os.UserHomeDir(); err == nil && (strings.HasPrefix(s, "~/") || strings.HasPrefix(s, `~\`)) {
+		s = filepath.Join(home, s[2:])
+	}
+	return s, true
+}

@@ -1,0 +1,99 @@
+package workspace
+
+import (
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// An ignoreRule is one line of a .gitignore. We match them ourselves, since a
+// workspace need not be a repository, nor git be installed.
+type ignoreRule struct {
+	dir      string // the absolute folder of its file, with slashes, also at the end
+	glob     string
+	anchored bool // glob is for the path below dir, not for a name at any depth
+	dirOnly  bool
+	negated  bool
+}
+
+// ignoreRules are in rising order of precedence.
+type ignoreRules []ignoreRule
+
+// rulesAbove returns the rules that folders above dir lay on it, from the top
+// of the checkout down, or from root if there is no checkout.
+func rulesAbove(root, dir string) (rules ignoreRules) {
+	top := checkoutTop(dir)
+	if top == "" {
+		top = root
+	}
+	rules = rules.with(top, filepath.Join(".git", "info", "exclude"))
+	if rel, _ := inside(top, dir); rel != "." {
+		for part := range strings.SplitSeq(rel, "/") {
+			rules, top = rules.with(top, ".gitignore"), filepath.Join(top, part)
+		}
+	}
+	return rules
+}
+
+// with adds the rules of a file in dir, if that is there. Like git, it does not
+// follow a symlink.
+func (rules ignoreRules) with(dir, name string) ignoreRules {
+	name = filepath.Join(dir, name)
+	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() {
+		return rules
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return rules
+	}
+	defer file.Close()
+	text, _ := io.ReadAll(io.LimitReader(decoded(file), maxReadBytes)) // the lines that were read still count
+	return append(slices.Clip(rules), parseIgnore(filepath.ToSlash(dir), string(text))...)
+}
+
+func parseIgnore(dir, text string) (rules ignoreRules) {
+	for line := range strings.Lines(text) {
+		line = strings.TrimRight(line, "\r\n")
+		glob := strings.TrimRight(line, " ")
+		if strings.HasSuffix(glob, `\`) && glob != line {
+			glob += " "
+		}
+		if glob == "" || glob[0] == '#' {
+			continue
+		}
+		r := ignoreRule{dir: strings.TrimSuffix(dir, "/") + "/"}
+		glob, r.negated = strings.CutPrefix(glob, "!")
+		glob, r.dirOnly = strings.CutSuffix(glob, "/")
+		r.anchored = strings.Contains(glob, "/")
+		// Where git and doublestar differ: a/** does not match a, and braces are plain.
+		if strings.HasSuffix(glob, "/**") {
+			glob += "/*"
+		}
+		r.glob = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`).Replace(strings.TrimPrefix(glob, "/"))
+		if doublestar.ValidatePattern(r.glob) {
+			rules = append(rules, r)
+		}
+	}
+	return rules
+}
+
+// ignore reports whether the rules leave out the file or folder at abs.
+func (rules ignoreRules) ignore(abs string, isDir bool) bool {
+	abs = filepath.ToSlash(abs)
+	base := path.Base(abs)
+	for _, r := range slices.Backward(rules) {
+		name := base
+		if r.anchored {
+			name = strings.TrimPrefix(abs, r.dir)
+		}
+		if (isDir || !r.dirOnly) && doublestar.MatchUnvalidated(r.glob, name) {
+			return !r.negated
+		}
+	}
+	return false
+}

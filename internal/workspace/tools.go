@@ -1,0 +1,114 @@
+package workspace
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"mcp-agent-proxy/internal/task"
+)
+
+// ReadTools returns the file and git tools that change nothing.
+func (f Folder) ReadTools() []task.Func {
+	tools := []task.Func{
+		tool(f, "read_file", "Read a text file, or look at an image.", (*view).readFile),
+		tool(f, "list_files", "List the files in and below a folder, one a line, without those that .gitignore names.", text((*view).listFiles)),
+		tool(f, "search_files", "Search the text files in and below a folder, without those that .gitignore names. Gives path:line:text.", text((*view).searchFiles)),
+		tool(f, "git_status", "Show the branch, and the changed and untracked files. Paths start at the workspace's root.", text((*view).gitStatus)),
+		tool(f, "git_diff", "Show changes as a patch: by default all uncommitted ones. Paths in it start at the workspace's root.", text((*view).gitDiff)),
+		tool(f, "git_log", "List commits, newest first.", text((*view).gitLog)),
+	}
+	for i := range tools {
+		tools[i].ReadOnly = true
+	}
+	return tools
+}
+
+// WriteTools returns the tools that change files in the write scope.
+func (f Folder) WriteTools() []task.Func {
+	return []task.Func{
+		tool(f, "write_file", "Create a text file, with its folders, or replace one whole. For part of a file, use edit_file.", text((*view).writeFile)),
+		tool(f, "edit_file", "Replace an exact piece of text in a file.", text((*view).editFile)),
+		tool(f, "delete_file", "Delete a file, a symlink or an empty folder.", text((*view).deleteFile)),
+	}
+}
+
+// A handler carries out one call, whose arguments are an A.
+type handler[A, R any] func(*view, context.Context, A) (R, error)
+
+// tool publishes a handler, under the schema of its argument type.
+func tool[A any](f Folder, name, description string, h handler[A, task.ToolResult]) task.Func {
+	schema, err := jsonschema.For[A](nil)
+	if err != nil {
+		panic(err) // A is one of our own structs of strings, numbers and booleans
+	}
+	return toolWithSchema(f, name, description, schema, h)
+}
+
+func toolWithSchema[A any](f Folder, name, description string, schema *jsonschema.Schema, h handler[A, task.ToolResult]) task.Func {
+	encoded, _ := json.Marshal(schema) // built here, from plain values
+	return task.Func{
+		Tool: task.Tool{Name: name, Description: description, InputSchema: encoded},
+		Call: func(ctx context.Context, raw json.RawMessage) (task.ToolResult, error) {
+			var args A
+			if err := decode(schema, raw, &args); err != nil {
+				return task.ToolResult{}, fmt.Errorf("bad arguments for %s: %w", name, err)
+			}
+			v, err := f.open()
+			if err != nil {
+				return task.ToolResult{}, err
+			}
+			defer v.close()
+			return h(v, ctx, args)
+		},
+	}
+}
+
+// decode validates as it decodes: a missing "content" must not empty a file.
+func decode(schema *jsonschema.Schema, raw json.RawMessage, args any) error {
+	if len(raw) == 0 || string(raw) == "null" {
+		raw = json.RawMessage("{}")
+	}
+	var value any
+	if err := json.Unmarshal(raw, &value); err != nil {
+		return err
+	}
+	resolved, err := schema.Resolve(nil)
+	if err != nil {
+		return err
+	}
+	if err := resolved.Validate(value); err != nil {
+		return err
+	}
+	return json.Unmarshal(raw, args)
+}
+
+// text adapts a handler whose answer is plain text.
+func text[A any](h handler[A, string]) handler[A, task.ToolResult] {
+	return func(v *view, ctx context.Context, args A) (task.ToolResult, error) {
+		answer, err := h(v, ctx, args)
+		if err != nil {
+			return task.ToolResult{}, err
+		}
+		return task.TextResult(answer), nil
+	}
+}
+
+// withNote adds a remark of ours to a tool's answer, on a line of its own.
+func withNote(answer, format string, args ...any) string {
+	if answer != "" && !strings.HasSuffix(answer, "\n") {
+		answer += "\n"
+	}
+	return answer + "[" + fmt.Sprintf(format, args...) + "]"
+}
+
+// bounded returns n, or fallback if it is unset, and at most limit.
+func bounded(n, fallback, limit int) int {
+	if n <= 0 {
+		return fallback
+	}
+	return min(n, limit)
+}
