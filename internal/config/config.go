@@ -9,10 +9,9 @@
 package config
 
 import (
-	"strconv"
-	"strings"
 	"time"
 
+	"mcp-agent-proxy/internal/config/doc"
 	"mcp-agent-proxy/internal/task"
 )
 
@@ -66,7 +65,12 @@ type Config struct {
 	// that was skipped.
 	Notes []string
 
+	// Variables names the variables of the proxy's own environment that the
+	// config asks for, set or not.
+	Variables []string
+
 	secrets []string // longest first
+	stamps  stamps   // the files as they were when read
 }
 
 // The values of Config.Catalog.
@@ -244,30 +248,5 @@ func DefaultLimits() Limits {
 	}
 }
 
-// Redact masks every secret of the config in s.
-func (c *Config) Redact(s string) string {
-	if c == nil {
-		return s
-	}
-	for _, secret := range c.secrets {
-		s = strings.ReplaceAll(s, secret, "[redacted]")
-	}
-	return s
-}
-
 // An Error is a fault in a file or flag that the user must fix.
-type Error struct {
-	File    string // "" for a flag
-	Line    int    // 0 if unknown
-	Message string
-}
-
-func (e *Error) Error() string {
-	switch {
-	case e.File == "":
-		return e.Message
-	case e.Line == 0:
-		return e.File + ": " + e.Message
-	}
-	return e.File + ":" + strconv.Itoa(e.Line) + ": " + e.Message
-}
+type Error = doc.Error

@@ -1,0 +1,195 @@
+// Package doc reads and edits settings files as people save them: JSON with
+// comments and trailing commas, TOML, and env files.
+//
+// Errors name the file and the line, and never quote a value, which may be a
+// secret. An edit changes only the bytes that it must.
+package doc
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/tailscale/hujson"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxBytes bounds a file. Claude Code keeps history in its settings, which
+// then grow to tens of megabytes.
+const MaxBytes = 128 << 20
+
+// An Error is a fault in a file or flag that the user must fix.
+type Error struct {
+	File    string // "" for a flag
+	Line    int    // 0 if unknown
+	Message string
+	Cause   error // may be nil
+}
+
+func (e *Error) Error() string {
+	switch {
+	case e.File == "":
+		return e.Message
+	case e.Line == 0:
+		return e.File + ": " + e.Message
+	}
+	return e.File + ":" + strconv.Itoa(e.Line) + ": " + e.Message
+}
+
+func (e *Error) Unwrap() error { return e.Cause }
+
+// ReadFile returns a file's bytes. A missing file matches fs.ErrNotExist.
+func ReadFile(path string) ([]byte, error) {
+	data, err := readBounded(path)
+	if err == nil {
+		return data, nil
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return nil, &Error{File: path, Message: "cannot read the file: " + err.Error(), Cause: err}
+}
+
+func readBounded(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	var buf bytes.Buffer
+	if info, err := f.Stat(); err == nil && info.Size() <= MaxBytes {
+		buf.Grow(int(info.Size()) + bytes.MinRead)
+		if _, err := buf.ReadFrom(io.LimitReader(f, MaxBytes+1)); err != nil || buf.Len() <= MaxBytes {
+			return buf.Bytes(), err
+		}
+	}
+	return nil, fmt.Errorf("it is larger than %d MiB, so it is hardly a settings file", MaxBytes>>20)
+}
+
+// Text turns a file's bytes into UTF-8 without a byte-order mark.
+func Text(path string, data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err == nil && utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 {
+		return text, nil
+	}
+	line := 0
+	for l := range bytes.Lines(text) {
+		if line++; !utf8.Valid(l) || bytes.IndexByte(l, 0) >= 0 {
+			break
+		}
+	}
+	return nil, &Error{File: path, Line: line, Message: "this is not UTF-8 text; save the file as UTF-8"}
+}
+
+// A Doc is one parsed file. It is immutable: edits return another.
+type Doc struct {
+	Path string
+	TOML bool
+
+	text []byte // the file, as Text returns it
+	json []byte // what root was parsed from
+	root hujson.Value
+}
+
+// Parse reads JSON with comments and trailing commas, or TOML if the file is
+// so named. A file that holds no value is an empty object.
+func Parse(path string, data []byte) (*Doc, error) {
+	text, err := Text(path, data)
+	if err != nil {
+		return nil, err
+	}
+	return parse(path, text, strings.Contains(strings.ToLower(path[strings.LastIndexAny(path, `/\`)+1:]), ".toml"))
+}
+
+func parse(path string, text []byte, isTOML bool) (*Doc, error) {
+	d := &Doc{Path: path, TOML: isTOML, text: text}
+	var err error
+	if isTOML {
+		if d.json, err = tomlToJSON(path, text); err != nil {
+			return nil, err
+		}
+	} else {
+		d.json = withLineFeeds(text)
+	}
+	if d.root, err = hujson.Parse(d.json); err != nil {
+		// Only blanks and comments may come before a value.
+		empty, emptyErr := hujson.Parse(append(d.json, "{}"...))
+		if emptyErr != nil || empty.StartOffset != len(d.json) {
+			return nil, syntaxError(path, err)
+		}
+		d.root = empty
+	}
+	if d.Root().Kind() != Object {
+		return nil, d.Root().Errorf("expected an object in { }, found %s", d.Root().describe())
+	}
+	return d, nil
+}
+
+// withLineFeeds copies text so that every line, and so every comment, ends in
+// a line feed. Offsets stay as they are.
+func withLineFeeds(text []byte) []byte {
+	out := append(append(make([]byte, 0, len(text)+len("\n{}")), text...), '\n')
+	for i, c := range text {
+		if c == '\r' && out[i+1] != '\n' {
+			out[i] = '\n'
+		}
+	}
+	return out
+}
+
+func tomlToJSON(path string, text []byte) ([]byte, error) {
+	table := map[string]any{}
+	if err := toml.Unmarshal(text, &table); err != nil {
+		e := &Error{File: path, Message: "invalid TOML: " + strings.TrimPrefix(err.Error(), "toml: ")}
+		if at, ok := errors.AsType[*toml.DecodeError](err); ok {
+			e.Line, _ = at.Position()
+		}
+		return nil, e
+	}
+	out, err := json.Marshal(table)
+	if err != nil {
+		return nil, &Error{File: path, Message: "a number is inf or nan; write a finite one"}
+	}
+	return out, nil
+}
+
+// syntaxError rewords hujson's error, which has no fields and quotes values.
+func syntaxError(path string, err error) error {
+	var line, column int
+	_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d:", &line, &column) // both stay 0 if the wording changes
+	cause := errors.Unwrap(err).Error()
+	literal, isLiteral := strings.CutPrefix(cause, "invalid literal: ")
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return &Error{File: path, Line: max(line-1, 1), Message: "invalid JSON: the file ends too early; close every quote, comment, [ and {"}
+	case isLiteral && !strings.HasPrefix(literal, `"`):
+		cause = "expected a number, true, false or null; put text in double quotes"
+	case isLiteral && strings.Contains(literal, "\n"):
+		cause = "a string does not end on its line; close the quote, or write \\n for a line break"
+	case isLiteral:
+		cause = `a string holds a tab or a lone backslash; write \t for a tab, and \\ or / in a path`
+	case strings.ContainsAny(cause, "“”‘’") || strings.Contains(cause, `'\''`):
+		cause += `; use straight double quotes (")`
+	case strings.Contains(cause, `'\u00a0'`):
+		cause += "; replace this non-breaking space with a plain one"
+	case strings.Contains(cause, "'#'"):
+		cause += "; start a comment with //"
+	case strings.Contains(cause, "expecting ','"):
+		cause += "; a comma may be missing before this"
+	case strings.Contains(cause, "':' after top-level"):
+		cause += "; put { } around the whole file"
+	}
+	return &Error{File: path, Line: line, Message: fmt.Sprintf("invalid JSON at column %d: %s", column, cause)}
+}
+
+// Root returns the file's top-level object.
+func (d *Doc) Root() Node { return Node{doc: d, value: &d.root} }

@@ -1,0 +1,228 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"mcp-agent-proxy/internal/config/doc"
+)
+
+// A source is an entry, and where its relative paths and workspace are.
+type source struct {
+	Entry
+	file           string
+	dir, workspace string
+	problem        string
+}
+
+// resolveServers lays the entries over each other: imports in order, then the
+// file's own, then the project's.
+func (l *loader) resolveServers(f *settings) {
+	sources := map[string]source{}
+	for _, t := range f.Import {
+		s := l.scope()
+		// An import such as ${workspaceFolder}/.mcp.json is for the projects that have one.
+		optional := strings.Contains(t.Text(), "${workspaceFolder}")
+		if path := s.path(t.Text()); optional && (s.workspace == "" || !exists(path)) {
+			l.cfg.stamps[path] = nil
+			continue
+		}
+		l.check(namedAt(t, l.importFile(l.setting(t, (*scope).path), sources)))
+	}
+	for _, path := range l.flags.Imports {
+		l.check(l.importFile(l.env.Abs(path), sources))
+	}
+	for _, n := range f.MCPServers {
+		l.ownServer(n, sources, len(f.Import)+len(l.flags.Imports) > 0)
+	}
+	l.cfg.Servers = map[string]Server{}
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		l.cfg.Servers[name] = l.server(name, sources[name])
+	}
+}
+
+func (l *loader) importFile(path string, sources map[string]source) error {
+	f, err := readEditorFile(path, "", l.env, l.read)
+	if err != nil {
+		return err
+	}
+	if len(f.Servers) == 0 {
+		l.note("%s holds no MCP servers", path)
+	}
+	for _, s := range f.Active(l.cfg.Workspace) {
+		if s.Skip != "" {
+			if !s.IsProxy {
+				l.note("%s: the server %q is skipped: %s", path, s.Name, s.Skip)
+			}
+			continue
+		}
+		next := source{Entry: s.Entry, file: path, problem: s.Problem, dir: cmp.Or(f.Root, filepath.Dir(path)), workspace: cmp.Or(f.Root, l.cfg.Workspace)}
+		if old, ok := sources[s.Name]; ok && !reflect.DeepEqual(old.Entry, next.Entry) {
+			l.note("the server %q of %s replaces the one of %s", s.Name, path, old.file)
+		}
+		sources[s.Name] = next
+	}
+	return nil
+}
+
+// ownServer reads an entry of our file. One that names neither a command nor a
+// URL adjusts the server of that name from an earlier layer.
+func (l *loader) ownServer(n doc.Node, sources map[string]source, mayAdjust bool) {
+	e, problem, err := readEntry(strict(), n, Entry{}, dialectOurs)
+	if !l.check(err) {
+		return
+	}
+	base, adjusts := sources[n.Key]
+	switch {
+	case strings.TrimSpace(n.Key) == "":
+		l.check(n.Errorf("a server needs a name"))
+	case e.Command != "" && e.URL != "":
+		l.check(n.Errorf(`a server has either a "command" or a "url"; remove one`))
+	case e.Command != "" || e.URL != "":
+		sources[n.Key] = source{Entry: e, file: l.cfg.Path, problem: problem, dir: filepath.Dir(l.cfg.Path), workspace: l.cfg.Workspace}
+	case adjusts:
+		base.Entry, _, _ = readEntry(strict(), n, base.Entry, dialectOurs) // it was read above
+		if e.Cwd != "" {
+			base.Cwd = anchor(e.Cwd, filepath.Dir(l.cfg.Path))
+		}
+		if e.EnvFile != "" {
+			base.EnvFile = anchor(e.EnvFile, filepath.Dir(l.cfg.Path))
+		}
+		sources[n.Key] = base
+	case mayAdjust: // the import may have dropped it, or be another project's
+		l.note(`%v`, n.Errorf(`this entry is unused: it has no "command" or "url", and no import has a server of its name`))
+	default:
+		l.check(n.Errorf(`a server needs a "command" or a "url"`))
+	}
+}
+
+func (l *loader) server(name string, src source) Server {
+	e := src.Entry
+	s := &scope{loader: l, dir: src.dir, workspace: src.workspace}
+	out := Server{
+		Type: e.Type, Disabled: e.Disabled, Prefix: name, Protocol: e.Protocol,
+		IncludeTools: names(e.IncludeTools), ExcludeTools: names(e.ExcludeTools), ReadOnlyTools: names(e.ReadOnlyTools),
+		StartupTimeout: time.Duration(e.StartupTimeout), CallTimeout: time.Duration(e.CallTimeout),
+	}
+	if e.Prefix != nil {
+		out.Prefix = *e.Prefix
+	}
+	env := s.environment(fileEnv{e.Env, e.EnvFile, e.InheritEnv})
+	if e.URL == "" {
+		command, args := splitCommand(e.Command, e.Args, src.dir)
+		out.Type, out.Env, out.Inherit = Stdio, env, e.InheritEnv
+		out.Command, out.Args = s.program(command), s.arguments(args)
+		out.Cwd = cmp.Or(s.path(e.Cwd), s.defaultCwd(out.Args))
+	} else {
+		out.URL, out.Headers = strings.TrimSpace(s.expand(e.URL)), s.headers(e.Headers)
+		l.secrets.considerURL(out.URL)
+		if s.problem() == "" && origin(out.URL) == "" {
+			s.fail(`its "url" is not a valid http:// or https:// address; correct it in %s`, src.file)
+		}
+		if o := e.OAuth; o != nil {
+			out.OAuth = &OAuth{o.off, s.expand(o.ClientID), s.expand(o.ClientSecret), o.Scopes, o.CallbackPort}
+			l.secrets.add(out.OAuth.ClientSecret)
+		}
+	}
+	if !e.Disabled {
+		out.Problem = cmp.Or(src.problem, s.problem())
+	}
+	return out
+}
+
+func (s *scope) headers(raw map[string]string) map[string]string {
+	headers := s.values(raw)
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		value := strings.TrimSpace(headers[name])
+		headers[name] = value
+		if name == "" || strings.ContainsAny(name, ": \t\r\n") || strings.ContainsAny(value, "\r\n") {
+			s.fail("the header %q is not valid: its name cannot hold a colon or space, nor its value a line break", name)
+		}
+		if !slices.Contains([]string{"accept", "content-type", "user-agent"}, strings.ToLower(name)) {
+			s.secrets.suspect(value)
+		}
+	}
+	return headers
+}
+
+// defaultCwd is the workspace, as in editors. But relative paths start at the
+// file's folder, so a server that has one among its arguments starts there.
+func (s *scope) defaultCwd(args []string) string {
+	for _, arg := range args {
+		named := strings.ContainsAny(arg, "./") && filepath.Clean(arg) != "." && !filepath.IsAbs(arg) && exists(filepath.Join(s.dir, arg))
+		if named || hasRelativePath(arg) {
+			return s.dir
+		}
+	}
+	return s.workspace
+}
+
+func hasRelativePath(arg string) bool {
+	_, value, _ := strings.Cut(arg, "=")
+	return isRelative(arg) || isRelative(value)
+}
+
+// isRelative reports whether text is plainly a relative path, other than ".".
+func isRelative(text string) bool {
+	text = strings.ReplaceAll(text, `\`, "/")
+	return text != "./" && (strings.HasPrefix(text, "./") || strings.HasPrefix(text, "../"))
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// splitCommand takes apart a command such as "npx -y server", which Cursor
+// accepts and READMEs therefore show. A path with spaces stays whole.
+func splitCommand(command string, args []string, dir string) (string, []string) {
+	program, _, spaced := strings.Cut(strings.TrimSpace(command), " ")
+	isPath := strings.ContainsAny(program, `/\$~`) && program[0] != '"'
+	if !spaced || isPath && (len(args) > 0 || !isFile(anchor(program, dir)) || exists(anchor(command, dir))) {
+		return command, args
+	}
+	var words []string
+	var word strings.Builder
+	var quote rune
+	started := false
+	for _, r := range command + " " {
+		switch {
+		case r == quote:
+			quote = 0
+		case quote == 0 && (r == '"' || r == '\''):
+			quote, started = r, true
+		case quote != 0 || r != ' ':
+			word.WriteRune(r)
+			started = true
+		case started:
+			words, started = append(words, word.String()), false
+			word.Reset()
+		}
+	}
+	if quote != 0 {
+		return command, args
+	}
+	return words[0], append(words[1:], args...)
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
+}
+
+// anchor makes a path that is not yet expanded start at dir, if it is relative.
+func anchor(path, dir string) string {
+	if path == "" || filepath.IsAbs(path) || hasTilde(path) || strings.HasPrefix(path, "${") {
+		return path
+	}
+	if path = filepath.ToSlash(filepath.Clean(path)); path == "." {
+		return dir
+	}
+	return dir + "/" + path
+}

@@ -1,0 +1,188 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"mcp-agent-proxy/internal/config/doc"
+)
+
+// Some editors turn servers and tools off by name, away from their entries and
+// even in other files. The functions of this file carry that into the entries.
+
+// beside reads another of the editor's files. A missing one is empty.
+func (f *EditorFile) beside(elem ...string) (doc.Node, error) {
+	path := filepath.Join(elem...)
+	if elem[0] == "" {
+		return doc.Node{}, nil
+	}
+	if path == f.Doc.Path {
+		return f.Doc.Root(), nil
+	}
+	data, err := f.read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return doc.Node{}, nil
+	}
+	if err != nil {
+		return doc.Node{}, err
+	}
+	d, err := doc.Parse(path, data)
+	if err != nil {
+		return doc.Node{}, err
+	}
+	return d.Root(), nil
+}
+
+// ClaudeSettings lists the files that hold Claude Code's rules for a project,
+// or for the user if project is "".
+func ClaudeSettings(env Env, project string) []string {
+	if project != "" {
+		return []string{filepath.Join(project, ".claude", "settings.json"), filepath.Join(project, ".claude", "settings.local.json")}
+	}
+	return []string{below(cmp.Or(env.Get("CLAUDE_CONFIG_DIR"), below(env.Home(), ".claude")), "settings.json")}
+}
+
+func (f *EditorFile) applyClaudeSwitches() error {
+	state := f.Doc.Root()
+	var settings []doc.Node
+	var err error
+	if f.Root != "" {
+		state, err = f.beside(cmp.Or(f.env.Get("CLAUDE_CONFIG_DIR"), f.env.Home()), ".claude.json")
+		for _, file := range append(ClaudeSettings(f.env, ""), ClaudeSettings(f.env, f.Root)...) {
+			n, readErr := f.beside(file)
+			settings, err = append(settings, n), cmp.Or(err, readErr)
+		}
+	}
+	projects := state.Get("projects").Members()
+	for i := range f.Servers {
+		s := &f.Servers[i]
+		names := func(n doc.Node) bool {
+			return slices.Contains(n.Get("disabledMcpServers").Strings(), s.Name) ||
+				f.Root != "" && slices.Contains(n.Get("disabledMcpjsonServers").Strings(), s.Name)
+		}
+		s.Entry.Disabled = s.Entry.Disabled || slices.ContainsFunc(settings, names)
+		for _, project := range projects {
+			switch {
+			case !names(project):
+			case s.Project == "":
+				s.OffIn = append(s.OffIn, project.Key)
+			case SamePath(s.Project, project.Key):
+				s.Entry.Disabled = true
+			}
+		}
+	}
+	return err
+}
+
+func (f *EditorFile) applyGeminiSwitches() error {
+	home := below(cmp.Or(f.env.Get("GEMINI_CLI_HOME"), f.env.Home()), ".gemini")
+	layers := []doc.Node{f.Doc.Root()}
+	if f.Root == "" {
+		home = filepath.Dir(f.Doc.Path)
+	} else {
+		user, err := f.beside(home, "settings.json")
+		if err != nil {
+			return err
+		}
+		layers = append(layers, user)
+	}
+	enablement, err := f.beside(home, "mcp-server-enablement.json")
+	for i := range f.Servers {
+		s := &f.Servers[i]
+		off := enablement.Get(strings.ToLower(s.Name), "enabled").Text() == "false"
+		for _, n := range layers {
+			allowed := n.Get("mcp", "allowed").Strings()
+			off = off || slices.Contains(n.Get("mcp", "excluded").Strings(), s.Name) || len(allowed) > 0 && !slices.Contains(allowed, s.Name)
+			for _, rule := range append(n.Get("tools", "exclude").Strings(), n.Get("excludeTools").Strings()...) {
+				for _, prefix := range []string{"mcp_" + s.Name + "_", s.Name + "__"} {
+					if tool, ok := strings.CutPrefix(rule, prefix); ok {
+						s.Entry.ExcludeTools = append(s.Entry.ExcludeTools, glob(tool))
+					}
+				}
+			}
+		}
+		s.Entry.Disabled = s.Entry.Disabled || off
+		for j, tool := range s.Entry.IncludeTools { // it also accepts "name(arguments)"
+			name, _, _ := strings.Cut(string(tool), "(")
+			s.Entry.IncludeTools[j] = glob(name)
+		}
+	}
+	return err
+}
+
+// A ToolRule is one of OpenCode's rules for the tools that Pattern matches,
+// which it names SERVER_TOOL.
+type ToolRule struct {
+	Pattern string
+	Effect  string // "allow", "ask" or "deny"
+}
+
+// OpenCodeRules returns the rules under n in all three spellings. The last that matches wins.
+func OpenCodeRules(n doc.Node) []ToolRule {
+	var rules []ToolRule
+	for _, m := range n.Get("tools").Members() {
+		effect := "allow"
+		if m.Text() == "false" {
+			effect = "deny"
+		}
+		rules = append(rules, ToolRule{m.Key, effect})
+	}
+	for _, m := range n.Get("permission").Members() {
+		rules = append(rules, ToolRule{m.Key, cmp.Or(m.Text(), m.Get("*").Text())})
+	}
+	for _, item := range n.Get("permissions").Items() {
+		if cmp.Or(item.Get("resource").Text(), "*") == "*" {
+			rules = append(rules, ToolRule{item.Get("action").Text(), item.Get("effect").Text()})
+		}
+	}
+	return rules
+}
+
+// Tools returns the rule as globs over one server's own tool names.
+func (r ToolRule) Tools(server string) []string {
+	if tool, ok := strings.CutPrefix(r.Pattern, server+"_"); ok {
+		return []string{tool}
+	}
+	switch all, _ := path.Match(r.Pattern, server+"_"); {
+	case all && strings.HasSuffix(r.Pattern, "*"):
+		return []string{"*"}
+	case strings.HasPrefix(r.Pattern, "*_"):
+		return []string{r.Pattern[2:], r.Pattern}
+	case strings.HasPrefix(r.Pattern, "*"):
+		return []string{r.Pattern}
+	}
+	return nil
+}
+
+func (f *EditorFile) applyOpenCodeSwitches() {
+	for _, rule := range OpenCodeRules(f.Doc.Root()) {
+		for i := range f.Servers {
+			for _, tool := range globs(rule.Tools(f.Servers[i].Name)) {
+				f.Servers[i].Entry.switchTool(tool, rule.Effect != "deny")
+			}
+		}
+	}
+}
+
+// switchTool applies one rule on top of the earlier ones. An exception to a
+// narrower glob than "*" cannot be written, and stays denied.
+func (e *Entry) switchTool(tool glob, on bool) {
+	switch {
+	case tool == "*" && on:
+		e.IncludeTools, e.ExcludeTools = nil, nil
+	case tool == "*":
+		e.IncludeTools, e.ExcludeTools = []glob{}, nil
+	case on:
+		e.ExcludeTools = slices.DeleteFunc(e.ExcludeTools, func(g glob) bool { return g == tool })
+		if e.IncludeTools != nil {
+			e.IncludeTools = append(e.IncludeTools, tool)
+		}
+	default:
+		e.ExcludeTools = append(e.ExcludeTools, tool)
+	}
+}

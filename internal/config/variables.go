@@ -1,0 +1,308 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"mcp-agent-proxy/internal/config/doc"
+)
+
+// A scope expands the variables of one entry. It carries on past a fault, and
+// keeps the placeholder, so that problem can name every one.
+type scope struct {
+	*loader
+	dir       string            // where relative paths start
+	workspace string            // what ${workspaceFolder} means
+	own       map[string]string // the entry's variables, which come before the proxy's
+
+	unset  []string
+	faults []string
+	used   []string // the values that variables gave
+}
+
+func (l *loader) scope() *scope {
+	return &scope{loader: l, dir: filepath.Dir(l.cfg.Path), workspace: l.cfg.Workspace}
+}
+
+func (s *scope) fail(format string, args ...any) {
+	if fault := fmt.Sprintf(format, args...); !slices.Contains(s.faults, fault) {
+		s.faults = append(s.faults, fault)
+	}
+}
+
+// problem describes what could not be expanded, or returns "".
+func (s *scope) problem() string {
+	const fix = ` in the environment, or in the config's "envFile"`
+	faults := s.faults
+	switch unset := slices.Compact(slices.Sorted(slices.Values(s.unset))); {
+	case len(unset) == 1:
+		faults = append(faults, "the variable "+unset[0]+" is not set; set it"+fix)
+	case len(unset) > 1:
+		faults = append(faults, "the variables "+strings.Join(unset, ", ")+" are not set; set them"+fix)
+	}
+	return strings.Join(faults, "; ")
+}
+
+// expand replaces each ${...} of text. "$${" stands for a plain "${".
+func (s *scope) expand(text string) string {
+	var b strings.Builder
+	for {
+		before, inner, after, found := cutVariable(text)
+		if !found {
+			return b.String() + text
+		}
+		value, ok := "", false
+		if escaped, is := strings.CutSuffix(before, "$"); is {
+			before = escaped
+		} else {
+			value, ok = s.value(inner)
+		}
+		if !ok {
+			value = "${" + inner + "}"
+		}
+		b.WriteString(before + value)
+		text = after
+	}
+}
+
+// cutVariable splits text around its first ${...}, which may hold others.
+func cutVariable(text string) (before, inner, after string, found bool) {
+	before, rest, _ := strings.Cut(text, "${")
+	depth := 1
+	for i := range len(rest) {
+		switch rest[i] {
+		case '{':
+			depth++
+		case '}':
+			if depth--; depth == 0 {
+				return before, rest[:i], rest[i+1:], true
+			}
+		}
+	}
+	return text, "", "", false
+}
+
+// value returns what ${inner} stands for. What is no variable of ours, such as
+// a shell's ${1}, is left for the child without complaint.
+func (s *scope) value(inner string) (string, bool) {
+	name, fallback, hasFallback := strings.Cut(inner, ":-")
+	kind, arg, hasKind := strings.Cut(name, ":")
+	var value string
+	var set bool
+	switch {
+	case kind == "file" && hasKind:
+		return s.fileValue(strings.TrimPrefix(inner, "file:"))
+	case kind == "input" && hasKind:
+		name = inputVariable(arg)
+		if value, set = s.lookup(name); !set && !hasFallback {
+			s.fail(`only the editor can ask for ${input:%s}; set the variable %s in the config's "envFile" instead`, arg, name)
+			return "", false
+		}
+	case hasKind && slices.Contains([]string{"config", "command", "workspaceFolder"}, kind):
+		s.fail("only the editor knows ${%s}; write its value instead", inner)
+		return "", false
+	case kind == "env" && hasKind:
+		name = arg
+		value, set = s.lookup(name)
+	case name == "/" || name == "pathSeparator":
+		return string(filepath.Separator), true
+	case name == "userHome":
+		name, value, set = "HOME", s.env.Home(), s.env.Home() != ""
+	case slices.Contains([]string{"workspaceFolder", "workspaceRoot", "workspaceFolderBasename", "CLAUDE_PROJECT_DIR"}, name):
+		switch {
+		case s.workspace == "" && hasFallback:
+			return s.expand(fallback), true
+		case s.workspace == "":
+			s.fail("it uses ${%s}, but there is no workspace; start the proxy in a project's folder, or pass --workspace", name)
+			return "", false
+		case name == "workspaceFolderBasename":
+			return filepath.Base(s.workspace), true
+		}
+		return s.workspace, true
+	case isVariableName(name):
+		value, set = s.lookup(name)
+	default:
+		return "", false
+	}
+	switch {
+	case value == "" && hasFallback:
+		s.secrets.consider(name, fallback)
+		return s.expand(fallback), true
+	case !set:
+		s.unset = append(s.unset, name)
+	}
+	return value, set
+}
+
+func (s *scope) lookup(name string) (string, bool) {
+	value, set := s.own[name]
+	if !set {
+		value, set = s.variable(name)
+	}
+	s.secrets.consider(name, value)
+	s.used = append(s.used, value)
+	return value, set
+}
+
+func (s *scope) fileValue(path string) (string, bool) {
+	path = s.path(path)
+	data, err := s.read(path)
+	if err == nil {
+		data, err = doc.Text(path, data)
+	}
+	if err != nil {
+		s.fail("%v", err)
+		return "", false
+	}
+	value := strings.TrimSpace(string(data))
+	s.secrets.add(value)
+	return value, true
+}
+
+// inputVariable names the variable that answers VS Code's ${input:id}.
+func inputVariable(id string) string {
+	return "INPUT_" + strings.Map(func(r rune) rune {
+		if !isNameByte(r) {
+			return '_'
+		}
+		return r
+	}, strings.ToUpper(id))
+}
+
+func isNameByte(r rune) bool {
+	return r == '_' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+}
+
+func isVariableName(s string) bool {
+	return s != "" && s[0] > '9' && !strings.ContainsFunc(s, func(r rune) bool { return !isNameByte(r) })
+}
+
+// cutBare splits a value such as "$TOKEN" or "Bearer $TOKEN", as READMEs for
+// Gemini CLI write them. With more than one "$", name is plain text.
+func cutBare(value string) (scheme, dollars, name string, found bool) {
+	rest := strings.TrimPrefix(value, "Bearer ")
+	name = strings.TrimLeft(rest, "$")
+	found = name != rest && isVariableName(name) && name == strings.ToUpper(name)
+	return value[:len(value)-len(rest)], rest[:len(rest)-len(name)], name, found
+}
+
+// values expands an env or headers map, where secrets usually are.
+func (s *scope) values(raw map[string]string) map[string]string {
+	if len(raw) == 0 {
+		return nil
+	}
+	out := make(map[string]string, len(raw))
+	s.used = nil
+	for _, key := range slices.Sorted(maps.Keys(raw)) {
+		value := raw[key]
+		if scheme, dollars, name, found := cutBare(value); found && dollars == "$" {
+			value = scheme + "${" + name + "}"
+		} else if found {
+			value = scheme + dollars[1:] + name
+		}
+		out[key] = s.expand(value)
+		s.secrets.consider(key, out[key])
+	}
+	for _, value := range s.used {
+		s.secrets.suspect(value)
+	}
+	return out
+}
+
+// path expands text and makes it absolute.
+func (s *scope) path(text string) string {
+	if text == "" {
+		return ""
+	}
+	return s.abs(s.env.tilde(s.expand(text)))
+}
+
+func (s *scope) abs(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(s.dir, path)
+}
+
+// program expands a command. A bare name is left to be found on the PATH.
+func (s *scope) program(text string) string {
+	command := s.env.tilde(s.expand(strings.TrimSpace(text)))
+	if strings.ContainsAny(command, "/"+string(filepath.Separator)) {
+		return s.abs(command)
+	}
+	return command
+}
+
+func (s *scope) arguments(raw []string) []string {
+	var out []string
+	for _, arg := range raw {
+		if arg != "~" { // alone, it may well be meant as text
+			arg = s.env.tilde(arg)
+		}
+		out = append(out, s.expand(arg))
+	}
+	s.secrets.considerArguments(out)
+	return out
+}
+
+// environment returns a child's own variables, which from then on also answer
+// ${NAME}: READMEs use that to get a secret into an argument.
+func (s *scope) environment(e fileEnv) map[string]string {
+	env := map[string]string{}
+	s.own = env
+	if e.EnvFile != "" {
+		if err := s.readEnvFile(s.path(e.EnvFile), func(name, value string) { env[name] = value }); err != nil {
+			s.fail("%v", err)
+		}
+	}
+	maps.Copy(env, s.values(e.Env))
+	for _, name := range e.InheritEnv.Names {
+		if isVariableName(name) {
+			value, _ := s.variable(name)
+			s.secrets.suspect(value)
+		}
+	}
+	if len(env) == 0 {
+		return nil
+	}
+	return env
+}
+
+// readEnvFile hands over each variable in turn, so that later ones can use it.
+// One that needs an unset variable stays unset itself.
+func (s *scope) readEnvFile(path string, set func(name, value string)) error {
+	data, err := s.read(path)
+	if err != nil {
+		return err
+	}
+	vars, err := doc.ParseEnv(path, data)
+	for _, v := range vars {
+		line := scope{loader: s.loader, dir: filepath.Dir(path), workspace: s.workspace, own: s.own}
+		if !v.Literal {
+			v.Value = line.expand(v.Value)
+		}
+		switch problem := line.problem(); {
+		case problem == "":
+			s.secrets.consider(v.Name, v.Value)
+			set(v.Name, v.Value)
+		case s.own != nil:
+			s.fail("%s: %s: %s", path, v.Name, problem)
+		default:
+			s.note("%s: %s is left out, because %s", path, v.Name, problem)
+		}
+	}
+	return err
+}
+
+// setting expands a value that the whole proxy depends on.
+func (l *loader) setting(t text, expand func(*scope, string) string) string {
+	s := l.scope()
+	value := expand(s, strings.TrimSpace(t.Text()))
+	if problem := s.problem(); problem != "" {
+		l.check(t.Errorf("%s", problem))
+	}
+	return value
+}
