@@ -1,18 +1,310 @@
 package workflow
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"mcp-agent-proxy/internal/task"
 )
 
-// Run runs a script to its end.
-func Run(context.Context, Script, Driver) Result { return Result{Err: errors.ErrUnsupported} }
+// Run runs a script until it ends or ctx does, and then cancels whatever it
+// left outstanding.
+func Run(ctx context.Context, script Script, driver Driver) Result {
+	script.Name = cmp.Or(script.Name, defaultName)
+	script.Limits = script.Limits.withDefaults()
+	h := &host{script: script, driver: driver, outstanding: map[int]admitted{}}
 
-// ReadMeta checks a script's syntax and returns its meta. It runs nothing.
-func ReadMeta(source string) (Meta, error) { return Meta{}, errors.ErrUnsupported }
+	err := h.run(ctx)
+	driver.CancelAll()
+	h.noteAbandoned()
+	if err == nil {
+		return h.result
+	}
+	if ctx.Err() != nil {
+		err, h.result.Status = context.Cause(ctx), task.Cancelled
+	}
+	switch {
+	case errors.Is(err, task.ErrBudget):
+		h.result.Status = task.BudgetExhausted
+	case h.result.Status != task.Cancelled && h.result.Status != task.BudgetExhausted:
+		h.result.Status = task.Failed
+	}
+	h.result.Err = err
+	return h.result
+}
 
-// ReadFile reads a script.
-func ReadFile(path string, maxBytes int) (string, error) { return "", errors.ErrUnsupported }
+// A host serves one sandbox's requests from a driver.
+type host struct {
+	script Script
+	driver Driver
+	result Result
 
-// Init turns this process into a script's sandbox if it was started as one.
-func Init() {}
+	phase       string
+	lastID      int
+	outstanding map[int]admitted
+
+	// What counts against limits.
+	heldBytes                   uint64 // of outstanding requests
+	toolCalls, unadmitted       int
+	progressLines, progressSize int
+}
+
+// An admitted request awaits its outcome.
+type admitted struct {
+	op           op
+	label, phase string
+	size         uint64
+}
+
+func (h *host) run(ctx context.Context) error {
+	switch {
+	case strings.TrimSpace(h.script.Source) == "":
+		return errors.New("the script is empty; write one that returns a value")
+	case len(h.script.Source) > h.script.Limits.ScriptBytes:
+		return tooLong(h.script.Limits.ScriptBytes)
+	case len(h.script.Args) > 0 && !json.Valid(h.script.Args):
+		return errors.New("args are not valid JSON")
+	}
+	sandbox, err := startProcess(ctx, h.script.Limits)
+	if err != nil {
+		return fmt.Errorf("start the script's process: %w", err)
+	}
+	defer sandbox.stop()
+
+	for err = sandbox.send(h.script); err == nil; {
+		var r request
+		if r, err = sandbox.receive(); err != nil {
+			break
+		}
+		switch r.Op {
+		case opReturn:
+			h.result.Value = r.Value
+			return nil
+		case opThrow:
+			h.result.Status = r.Status
+			return errors.New(task.Clip(r.Text, maxCause))
+		case opLog, opPhase:
+			err = h.progress(r)
+		case opFailure:
+			err = h.listUnadmitted(task.Failure{Label: r.Name, Status: r.Status, Error: r.Text})
+		default:
+			var answer reply
+			if answer, err = h.answer(sandbox.alive, r); err == nil {
+				err = sandbox.send(answer)
+			} else if sandbox.alive.Err() != nil {
+				err = sandbox.death()
+			}
+		}
+	}
+	return err
+}
+
+func (h *host) answer(ctx context.Context, r request) (reply, error) {
+	switch r.Op {
+	case opTask, opAgent:
+		return h.startTask(ctx, r)
+	case opTool:
+		return h.callTool(ctx, r)
+	case opMerge:
+		var labels []string
+		if len(r.Value) > 0 && json.Unmarshal(r.Value, &labels) != nil {
+			return mistake(errors.New("merge() takes an array of task labels, or nothing to merge all")), nil
+		}
+		return h.admit(r, admitted{label: "merge"}, func(id int) error { return h.driver.Merge(ctx, id, labels) })
+	case opBudget:
+		budget, err := h.driver.Budget(ctx)
+		return reply{Value: budget}, err
+	case opSaved:
+		source, err := h.driver.Saved(ctx, r.Name)
+		if err != nil {
+			return refused(err)
+		}
+		if len(source) > h.script.Limits.ScriptBytes {
+			return mistake(tooLong(h.script.Limits.ScriptBytes)), nil
+		}
+		return reply{Value: source}, nil
+	case opIdle:
+		outcome, err := h.driver.Next(ctx)
+		if err != nil {
+			return reply{}, err
+		}
+		return h.deliver(outcome)
+	}
+	return reply{}, fmt.Errorf("the script's process sent the unknown request %q", r.Op)
+}
+
+func (h *host) startTask(ctx context.Context, r request) (reply, error) {
+	options, err := task.Parse(r.Value)
+	if err == nil {
+		options.InheritScope = r.Op == opAgent
+		err = options.Check()
+	}
+	if err != nil {
+		return mistake(fmt.Errorf("%s(): %w", r.Op, err)), nil
+	}
+	options.Phase = cmp.Or(options.Phase, h.phase)
+	firstLine, _, _ := strings.Cut(strings.TrimSpace(options.Prompt), "\n")
+	label := cmp.Or(options.Label, strings.Clone(task.Clip(firstLine, maxLabel)))
+
+	answer, err := h.admit(r, admitted{label: label, phase: options.Phase}, func(id int) error {
+		return h.driver.StartTask(ctx, id, options)
+	})
+	if f := answer.Fault; f != nil && !f.Fatal {
+		f.Listed = true
+		err = h.listUnadmitted(task.Failure{Label: label, Status: f.Status, Error: f.Message})
+	}
+	return answer, err
+}
+
+func (h *host) callTool(ctx context.Context, r request) (reply, error) {
+	if h.toolCalls++; h.toolCalls > h.script.Limits.ToolCalls {
+		return mistake(fmt.Errorf("the script passed its limit of %d tool calls; make fewer, or raise limits.maxToolCalls", h.script.Limits.ToolCalls)), nil
+	}
+	if len(r.Value) == 0 || r.Value[0] != '{' {
+		return mistake(fmt.Errorf("tools.%s() takes one object of named arguments", r.Name)), nil
+	}
+	answer, err := h.admit(r, admitted{label: r.Name}, func(id int) error {
+		return h.driver.CallTool(ctx, id, r.Name, r.Value)
+	})
+	if answer.Fault != nil && !slices.Contains(h.script.Tools, r.Name) {
+		if near := task.Nearest(r.Name, h.script.Tools); near != "" && !strings.Contains(answer.Fault.Message, near) {
+			answer.Fault.Message += fmt.Sprintf(" (the nearest granted tool is %q)", near)
+		}
+	}
+	return answer, err
+}
+
+func (h *host) admit(r request, a admitted, start func(id int) error) (reply, error) {
+	// The driver holds a request until it ends, so a script could otherwise
+	// move its memory into this process.
+	a.op, a.size = r.Op, uint64(len(r.Value))
+	if h.heldBytes+a.size > h.script.Limits.memoryBytes() {
+		return reply{}, h.script.Limits.explain(memoryBreach)
+	}
+	h.lastID++
+	if err := start(h.lastID); err != nil {
+		return refused(err)
+	}
+	h.heldBytes += a.size
+	h.outstanding[h.lastID] = a
+	return reply{ID: h.lastID}, nil
+}
+
+// refused turns a refusal into a reply, and passes any other error on.
+func refused(err error) (reply, error) {
+	r, ok := errors.AsType[*task.Refusal](err)
+	if !ok {
+		return reply{}, err
+	}
+	return reply{Fault: &fault{
+		Message: r.Message,
+		Status:  cmp.Or(r.Status, task.Failed),
+		Fatal:   r.Mistake || r.Status == task.Cancelled,
+	}}, nil
+}
+
+// deliver turns an outcome into what the script's promise settles with.
+func (h *host) deliver(o Outcome) (reply, error) {
+	a, ok := h.outstanding[o.ID]
+	if !ok {
+		return reply{}, fmt.Errorf("got an outcome for request %d, which is not outstanding", o.ID)
+	}
+	delete(h.outstanding, o.ID)
+	h.heldBytes -= a.size
+
+	answer := reply{ID: o.ID}
+	switch {
+	case o.Tool != nil && o.Tool.IsError:
+		answer.Fault = &fault{Message: a.label + ": " + o.Tool.Text(), Status: task.Failed}
+	case o.Tool != nil:
+		answer.Value = newToolValue(*o.Tool)
+	case o.Status.IsError():
+		answer.Fault = h.fail(a, o)
+	case len(o.Value) > 0:
+		answer.Value = o.Value
+	default:
+		answer.Value = o.Text
+	}
+	return answer, nil
+}
+
+func (h *host) fail(a admitted, o Outcome) *fault {
+	cause := cmp.Or(o.Error, string(o.Status))
+	f := &fault{Message: a.label + ": " + cause, Status: o.Status, Fatal: o.Status == task.Cancelled}
+	if a.op != opTask && a.op != opAgent {
+		return f
+	}
+	f.Message = fmt.Sprintf("task %q: %s", a.label, cause)
+	f.Listed = true
+	h.list(task.Failure{Label: a.label, Status: o.Status, Error: cause, RunID: o.RunID})
+	if o.BadAnswer {
+		f.Fatal = a.op == opTask
+		h.driver.Progress(task.Event{
+			Kind: task.LogEvent, Label: a.label, Phase: a.phase, RunID: o.RunID,
+			Message: fmt.Sprintf("the answer of task %q breaks its schema", a.label),
+		})
+	}
+	return f
+}
+
+// A toolValue is a tool's result as a script sees it.
+type toolValue struct {
+	Text    string            `json:"text"`
+	Data    json.RawMessage   `json:"data,omitempty"`
+	Content []json.RawMessage `json:"content"`
+}
+
+func newToolValue(r task.ToolResult) toolValue {
+	v := toolValue{Text: r.Text(), Data: r.Structured, Content: append([]json.RawMessage{}, r.Content...)}
+	if (len(v.Data) == 0 || string(v.Data) == "null") && json.Valid([]byte(v.Text)) {
+		v.Data = json.RawMessage(v.Text)
+	}
+	return v
+}
+
+func (h *host) list(f task.Failure) {
+	f.Label, f.Error = task.Clip(f.Label, maxCause), task.Clip(f.Error, maxCause)
+	h.result.Failures = append(h.result.Failures, f)
+}
+
+func (h *host) listUnadmitted(f task.Failure) error {
+	if h.unadmitted++; h.unadmitted > maxFailures {
+		h.result.Status = f.Status
+		return fmt.Errorf("the script passed its limit of %d refused tasks and failed slots; the last was: %s", maxFailures, task.Clip(f.Error, maxCause))
+	}
+	h.list(f)
+	return nil
+}
+
+func (h *host) progress(r request) error {
+	text := task.Clip(r.Text, maxLogLine)
+	h.progressLines++
+	h.progressSize += len(text)
+	if h.progressLines > maxLogLines || h.progressSize > maxLogBytes {
+		return fmt.Errorf("the script passed its log limit of %d lines or %d MiB; log less, and return the data instead", maxLogLines, maxLogBytes>>20)
+	}
+	kind := task.LogEvent
+	if r.Op == opPhase {
+		kind, h.phase = task.PhaseEvent, text
+	} else {
+		h.result.Log = append(h.result.Log, text)
+	}
+	h.driver.Progress(task.Event{Kind: kind, Message: text, Phase: h.phase})
+	return nil
+}
+
+func (h *host) noteAbandoned() {
+	for _, a := range h.outstanding {
+		if a.op == opTask || a.op == opAgent {
+			h.result.Abandoned++
+		}
+	}
+	if calls := len(h.outstanding) - h.result.Abandoned; calls > 0 {
+		h.result.Log = append(h.result.Log, fmt.Sprintf("the script ended before %d of its tool calls or merges did; they were cancelled, but may have taken effect", calls))
+	}
+}

@@ -72,7 +72,7 @@ type Script struct {
 	Source string
 	// Args is any JSON value. A string that holds a JSON object or array is
 	// parsed. It is checked against the script's meta.inputSchema.
-	Args json.RawMessage
+	Args json.RawMessage `json:",omitempty"`
 	// Tools are the names that the script may call.
 	Tools  []string
 	Limits Limits

@@ -1,0 +1,60 @@
+package workflow
+
+import (
+	_ "embed"
+	"encoding/base64"
+	"strings"
+	"time"
+
+	"github.com/dop251/goja"
+	"golang.org/x/text/collate"
+	"golang.org/x/text/language"
+)
+
+//go:embed builtins.js
+var builtinsJS string
+
+// installBuiltins takes away what would make a replay differ, and adds the
+// standard functions that goja lacks.
+func installBuiltins(vm *goja.Runtime) error {
+	const why = "is not available, since a resumed script must take the same path"
+	vm.SetTimeSource(func() time.Time {
+		panic(vm.NewTypeError("the clock (Date.now, new Date()) %s; pass the time in args, and use new Date(value)", why))
+	})
+	vm.SetRandSource(func() float64 {
+		panic(vm.NewTypeError("Math.random %s; use the item's index, or pass a seed in args", why))
+	})
+
+	var install func(native map[string]any) error
+	value, err := vm.RunScript("<builtins>", builtinsJS)
+	if err == nil {
+		err = vm.ExportTo(value, &install)
+	}
+	if err != nil {
+		return err
+	}
+	return install(map[string]any{
+		"toUTF8":   func(s string) goja.ArrayBuffer { return vm.NewArrayBuffer([]byte(s)) },
+		"fromUTF8": func(b []byte) string { return strings.ToValidUTF8(string(b), "\ufffd") },
+		"toBase64": base64.StdEncoding.EncodeToString,
+		"fromBase64": func(s string) (goja.ArrayBuffer, error) {
+			b, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(s), ""), "="))
+			return vm.NewArrayBuffer(b), err
+		},
+		"collator": collator,
+	})
+}
+
+func collator(locale string, numeric bool, sensitivity string) func(a, b string) int {
+	var options []collate.Option
+	if numeric {
+		options = append(options, collate.Numeric)
+	}
+	if sensitivity == "base" || sensitivity == "accent" {
+		options = append(options, collate.IgnoreCase)
+	}
+	if sensitivity == "base" || sensitivity == "case" {
+		options = append(options, collate.IgnoreDiacritics)
+	}
+	return collate.New(language.Make(locale), options...).CompareString
+}
