@@ -12,8 +12,9 @@
  * @property {(line: string) => string} ask
  * @property {(name: string, source: string, args: string) => Loaded | string} load
  * @property {(error: unknown) => string} place
- * @property {string[]} tools
+ * @property {string[] | null} tools
  * @property {number} maxFanOut
+ * @property {string} outOfMemory The message of the memory limit.
  *
  * @typedef {object} Loop What sandbox.go drives.
  * @property {(script: Loaded) => void} start
@@ -45,14 +46,15 @@
 
   /** @type {[RegExp, string][]} */
   const hints = [
-    [/^(setTimeout|setInterval|setImmediate|performance|crypto) is not/, "a script has no timers, clock or randomness, so that it can be resumed"],
-    [/^(require|module|exports|process|fetch|fs|Buffer|Deno|Bun) is not/, "a script has no modules, files, network or environment; use tools and args"],
+    [/^ReferenceError: (setTimeout|setInterval|setImmediate|performance|crypto) is not/, "a script has no timers, clock or randomness, so that it can be resumed"],
+    [/^ReferenceError: (require|module|exports|process|fetch|fs|Buffer|Deno|Bun) is not/, "a script has no modules, files, network or environment; use tools and args"],
+    [/^RangeError: Invalid array or string length/, host.outOfMemory],
   ];
 
   /** @type {(error: any) => string} */
   const describe = (error) => {
     if (!(error instanceof Error)) return `the script threw ${show(error)}`;
-    const hint = error instanceof ReferenceError && hints.find(([pattern]) => pattern.test(error.message));
+    const hint = hints.find(([pattern]) => pattern.test(String(error)));
     return host.place(error) + (faults.has(error) ? error.message : String(error)) + (hint ? `: ${hint[1]}` : "");
   };
 
@@ -155,7 +157,7 @@
   const tool = (name) => (args) => submit({ op: "tool", name, value: args ?? {} });
 
   // Any name can be called, so that the host can say why it is not granted.
-  const tools = new Proxy(Object.fromEntries(Array.from(host.tools, (name) => [name, tool(name)])), {
+  const tools = new Proxy(Object.fromEntries(Array.from(host.tools ?? [], (name) => [name, tool(name)])), {
     get: (granted, name) =>
       name in granted || typeof name === "symbol" || name === "then" || name === "toJSON" ? granted[name] : tool(name),
   });

@@ -54,7 +54,7 @@ func exportedMeta(body []ast.Statement, exports []export) ast.Expression {
 		}
 		for _, b := range bindings {
 			if id, ok := b.Target.(*ast.Identifier); ok && id.Name == "meta" &&
-				slices.ContainsFunc(exports, func(e export) bool { return e.offset == offsetOf(body[i-1]) }) {
+				slices.ContainsFunc(exports, func(e export) bool { return e.mark() == offsetOf(body[i-1]) }) {
 				return b.Initializer
 			}
 		}

@@ -140,6 +140,7 @@ func (s *sandbox) installGlobals() (func(method string, args ...any) (goja.Value
 	loop, err := install(map[string]any{
 		"tell": s.tell, "ask": s.ask, "load": s.load, "place": s.place,
 		"tools": s.script.Tools, "maxFanOut": s.script.Limits.FanOut,
+		"outOfMemory": s.script.Limits.explain(memoryBreach).Error(),
 	})
 	return func(method string, args ...any) (goja.Value, error) {
 		call, _ := goja.AssertFunction(loop.Get(method))

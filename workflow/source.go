@@ -79,7 +79,7 @@ func compile(name, source string) (*program, error) {
 				marks[offsetOf(empty)] = true
 			}
 		}
-		exports = slices.DeleteFunc(exports, func(e export) bool { return !marks[e.offset] })
+		exports = slices.DeleteFunc(exports, func(e export) bool { return !marks[e.mark()] })
 		var ending string
 		for _, e := range exports {
 			if e.main != "" && ending != "" {
@@ -109,6 +109,9 @@ type export struct {
 	main    string // the variable that then holds the default export
 }
 
+// mark is the offset of the empty statement that the rewrite leaves.
+func (e export) mark() int { return e.offset + 1 }
+
 var exportPattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`export\s+(?:(default)\b(?:[ \t]+((?:async[ \t]+)?function)\b[ \t]*([\pL\pN_$]*))?|(?:const|let|var|function|async|class)\b)`)
 })
@@ -123,7 +126,7 @@ func findExports(source string) []export {
 		if start > 0 && !strings.ContainsRune(" \t\r\n;})/", rune(source[start-1])) {
 			continue // the end of a longer name, or a property
 		}
-		e := export{offset: start, rewrite: ";     "}
+		e := export{offset: start, rewrite: ";;    "} // the first may end the statement before
 		if keyword >= 0 {
 			e.rewrite += source[start+len("export") : keyword]
 			switch {
