@@ -1,0 +1,112 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+	"time"
+
+	"mcp-agent-proxy/internal/task"
+)
+
+// A Fence is the right to write one run, from Acquire until the run ends or is
+// acquired again. Calls of Append under one Fence must not overlap.
+type Fence struct {
+	Lineage Lineage
+	epoch   int64
+	entries int // the journal's length
+}
+
+// check fails if f is stale. It returns the run's open reservation.
+func (f *Fence) check(ctx context.Context, q querier) (open task.Usage, err error) {
+	err = q.QueryRowContext(ctx, `SELECT open_input, open_output FROM runs WHERE id = $1 AND epoch = $2`,
+		f.Lineage.ID(), f.epoch).Scan(&open.InputTokens, &open.OutputTokens)
+	return open, fenced(err)
+}
+
+func fenced(err error) error {
+	if errors.Is(err, sql.ErrNoRows) {
+		return ErrFenced
+	}
+	return err
+}
+
+// Append adds entries to the journal and settles the usage that they carry, all
+// or nothing. active is the run's time so far. After an error, the next call must
+// begin with the same entries: any that did arrive are then skipped.
+func (s *Store) Append(ctx context.Context, f *Fence, active time.Duration, entries ...task.Entry) error {
+	options := f.Lineage.lock()
+	options.sync = slices.ContainsFunc(entries, func(e task.Entry) bool { return e.Sync })
+	id := f.Lineage.ID()
+	err := s.write(ctx, options, func(ctx context.Context, q querier) error {
+		var (
+			length, steps int
+			open, used    task.Usage
+			settles       bool
+		)
+		if err := q.QueryRowContext(ctx, `SELECT entries, open_input, open_output FROM runs WHERE id = $1 AND epoch = $2`,
+			id, f.epoch).Scan(&length, &open.InputTokens, &open.OutputTokens); err != nil {
+			return fenced(err)
+		}
+		fresh := entries[min(length-f.entries, len(entries)):]
+		for _, e := range fresh {
+			if e.Step {
+				steps++
+			}
+			if e.Usage != nil {
+				settles = true
+				used.InputTokens += e.Usage.InputTokens
+				used.OutputTokens += e.Usage.OutputTokens
+			}
+		}
+		if err := exec(ctx, q, `UPDATE runs SET entries = $1, steps = steps + $2, active_ms = $3 WHERE id = $4`,
+			length+len(fresh), steps, active.Milliseconds(), id); err != nil {
+			return err
+		}
+		if err := insertEntries(ctx, q, id, length, fresh); err != nil || !settles {
+			return err
+		}
+		return settle(ctx, q, f.Lineage, open, used)
+	})
+	if err == nil {
+		f.entries += len(entries)
+	}
+	return err
+}
+
+func insertEntries(ctx context.Context, q querier, id string, from int, entries []task.Entry) error {
+	for i, e := range entries {
+		if err := exec(ctx, q, `INSERT INTO journal (run, seq, kind, data) VALUES ($1, $2, $3, $4)`, id, from+i, e.Kind, blob(e.Data)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Journal returns a run's entries, in order.
+func (s *Store) Journal(ctx context.Context, id string) ([]task.Entry, error) {
+	return list(ctx, s, func(row scanner) (e task.Entry, err error) {
+		err = row.Scan(&e.Kind, (*[]byte)(&e.Data))
+		return e, err
+	}, `SELECT kind, data FROM journal WHERE run = $1 ORDER BY seq`, id)
+}
+
+// An Event is one piece of a tree's progress.
+type Event struct {
+	Seq  int64
+	Data []byte
+}
+
+// Announce adds progress to the tree that a run belongs to. It is kept until the tree is resumed.
+func (s *Store) Announce(ctx context.Context, l Lineage, data []byte) error {
+	return s.write(ctx, l.lock(), statement(`INSERT INTO events (root, data) VALUES ($1, $2)`, l.Root(), data))
+}
+
+// Events returns a tree's progress after seq.
+func (s *Store) Events(ctx context.Context, root string, after int64) ([]Event, error) {
+	return list(ctx, s, func(row scanner) (e Event, err error) {
+		err = row.Scan(&e.Seq, &e.Data)
+		return e, err
+	}, `SELECT seq, data FROM events WHERE root = $1 AND seq > $2 ORDER BY seq`, root, after)
+}

@@ -1,0 +1,259 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"mcp-agent-proxy/internal/task"
+)
+
+var (
+	// ErrFull means that the limit on live top-level runs has been reached.
+	ErrFull = errors.New("too many live runs")
+	// ErrRunning means that a run cannot be opened, because someone else has opened it.
+	ErrRunning = errors.New("the run is already running")
+	// ErrFenced means that a run has ended or has passed to someone else.
+	ErrFenced = errors.New("the run has ended or moved to another process")
+)
+
+// queueLock orders admissions and claims, which reach across trees.
+const queueLock = "mcp-agent-proxy queue"
+
+// An Opening starts or resumes a run.
+type Opening struct {
+	// Run gives Lineage, Kind, Owner, Label, Phase, Holder, Attempt and Budget, and
+	// as Opening the number that the caller last saw: 0 for a new run.
+	Run
+	Spec []byte
+	// Entries are appended to the journal.
+	Entries []task.Entry
+	// Claims queue the run behind others; see Blocker.
+	Claims []string
+	// MaxRuns limits the live top-level runs in the whole store.
+	MaxRuns int
+	// Parent is the fence of the run that opens this one, if any.
+	Parent *Fence
+}
+
+// Open makes a run running, and queued until someone acquires it. Of several
+// callers that saw the same state, one succeeds and the rest get ErrRunning.
+func (s *Store) Open(ctx context.Context, o Opening) error {
+	options := o.Lineage.lock()
+	if o.Parent == nil || len(o.Claims) > 0 {
+		options.locks = []string{queueLock, o.Lineage.Root()}
+	}
+	return s.write(ctx, options, func(ctx context.Context, q querier) error {
+		if err := admit(ctx, q, o); err != nil {
+			return err
+		}
+		open := create
+		if o.Opening > 0 {
+			open = reopen
+		}
+		entries, err := open(ctx, q, o)
+		if errors.Is(notFound(err), ErrNotFound) {
+			return ErrRunning
+		} else if err != nil {
+			return err
+		}
+		for _, path := range o.Claims {
+			if err := exec(ctx, q, `INSERT INTO claims (run, path) VALUES ($1, $2)`, o.Lineage.ID(), blob(path)); err != nil {
+				return err
+			}
+		}
+		return insertEntries(ctx, q, o.Lineage.ID(), entries-len(o.Entries), o.Entries)
+	})
+}
+
+func admit(ctx context.Context, q querier, o Opening) error {
+	if o.Parent != nil {
+		_, err := o.Parent.check(ctx, q)
+		return err
+	}
+	var live int
+	err := q.QueryRowContext(ctx, `SELECT count(*) FROM runs WHERE status = 'running' AND parent = '' AND id <> $1`, o.Lineage.ID()).Scan(&live)
+	if err == nil && live >= o.MaxRuns {
+		return ErrFull
+	}
+	return err
+}
+
+// create and reopen return the journal's new length, or no row if they came second.
+
+func create(ctx context.Context, q querier, o Opening) (entries int, err error) {
+	l := o.Lineage
+	if err := q.QueryRowContext(ctx, `INSERT INTO runs (id, parent, root, lineage, kind, owner, label, phase, status, holder, attempt, entries, budget, created_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'running', $9, $10, $11, $12, $13) ON CONFLICT DO NOTHING RETURNING entries`,
+		l.ID(), l.Parent(), l.Root(), strings.Join(l, " "), o.Kind, blob(o.Owner), blob(o.Label), blob(o.Phase),
+		o.Holder, o.Attempt, len(o.Entries), o.Budget, now()).Scan(&entries); err != nil {
+		return 0, err
+	}
+	return entries, exec(ctx, q, `INSERT INTO bodies (run, spec) VALUES ($1, $2)`, l.ID(), o.Spec)
+}
+
+func reopen(ctx context.Context, q querier, o Opening) (entries int, err error) {
+	id := o.Lineage.ID()
+	if err := q.QueryRowContext(ctx, `UPDATE runs SET status = 'running', opening = opening + 1, cancel = FALSE, started_at = 0, ended_at = 0,
+		error = NULL, holder = $1, attempt = $2, budget = $3, label = $4, phase = $5, entries = entries + $6
+		WHERE id = $7 AND opening = $8 AND status <> 'running' RETURNING entries`,
+		o.Holder, o.Attempt, o.Budget, blob(o.Label), blob(o.Phase), len(o.Entries), id, o.Opening).Scan(&entries); err != nil {
+		return 0, err
+	}
+	if err := exec(ctx, q, `DELETE FROM events WHERE root = $1`, id); err != nil {
+		return 0, err
+	}
+	return entries, exec(ctx, q, `UPDATE bodies SET spec = $1, result = NULL WHERE run = $2`, o.Spec, id)
+}
+
+// HandOver leaves a running run to the cluster, so that it outlives this process.
+func (s *Store) HandOver(ctx context.Context, id string) error {
+	return s.write(ctx, Lineage{id}.lock(), statement(
+		`UPDATE runs SET holder = $1 WHERE id = $2 AND holder = $3 AND status = 'running'`, Cluster, id, s.id))
+}
+
+// Acquire takes a running run for holder, away from whoever drove it before.
+// Their model call in flight, if any, is charged in full.
+func (s *Store) Acquire(ctx context.Context, r Run, holder string) (*Fence, error) {
+	f := &Fence{Lineage: r.Lineage}
+	err := s.write(ctx, r.Lineage.lock(), func(ctx context.Context, q querier) error {
+		var open task.Usage
+		err := q.QueryRowContext(ctx, `UPDATE runs SET epoch = epoch + 1, holder = $1, started_at = CASE started_at WHEN 0 THEN $2 ELSE started_at END
+			WHERE id = $3 AND opening = $4 AND status = 'running' RETURNING epoch, entries, open_input, open_output`,
+			holder, now(), r.ID, r.Opening).Scan(&f.epoch, &f.entries, &open.InputTokens, &open.OutputTokens)
+		if err != nil {
+			return fenced(err)
+		}
+		return settle(ctx, q, r.Lineage, open, open)
+	})
+	return f, err
+}
+
+// An Ending is how a run was finished.
+type Ending struct {
+	Status task.Status
+	Error  string
+	Result []byte
+	Branch []byte // nil for none
+	Active time.Duration
+}
+
+// Finish ends a run, and whatever still runs beneath it.
+func (s *Store) Finish(ctx context.Context, f *Fence, e Ending) error {
+	id := f.Lineage.ID()
+	return s.write(ctx, f.Lineage.lock(), func(ctx context.Context, q querier) error {
+		if _, err := f.check(ctx, q); err != nil {
+			return err
+		}
+		if err := exec(ctx, q, `UPDATE bodies SET result = $1 WHERE run = $2`, e.Result, id); err != nil {
+			return err
+		}
+		if err := exec(ctx, q, `UPDATE runs SET error = $1, branch = coalesce($2, branch), active_ms = $3 WHERE id = $4`,
+			blob(task.Clip(e.Error, 500)), e.Branch, e.Active.Milliseconds(), id); err != nil {
+			return err
+		}
+		return end(ctx, q, f.Lineage, e.Status)
+	})
+}
+
+// end closes a running run: it moves the fence, charges a call in flight, frees
+// the claims, and ends the children in turn.
+func end(ctx context.Context, q querier, l Lineage, status task.Status) error {
+	var open task.Usage
+	if err := q.QueryRowContext(ctx, `UPDATE runs SET status = $1, epoch = epoch + 1, cancel = FALSE, ended_at = $2
+		WHERE id = $3 RETURNING open_input, open_output`, string(status), now(), l.ID()).Scan(&open.InputTokens, &open.OutputTokens); err != nil {
+		return err
+	}
+	if err := settle(ctx, q, l, open, open); err != nil {
+		return err
+	}
+	if err := exec(ctx, q, `DELETE FROM claims WHERE run = $1`, l.ID()); err != nil {
+		return err
+	}
+	if status != task.Interrupted {
+		status = task.Cancelled
+	}
+	return eachLiveChild(ctx, q, l, func(child Lineage) error { return end(ctx, q, child, status) })
+}
+
+func eachLiveChild(ctx context.Context, q querier, l Lineage, visit func(Lineage) error) error {
+	ids, err := collect(ctx, q, column[string], `SELECT id FROM runs WHERE parent = $1 AND status = 'running'`, l.ID())
+	for _, id := range ids {
+		if err := visit(l.Child(id)); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// Cancel asks a run to stop. One that is still queued is cancelled at once; any
+// other is left to its driver, which stops its children.
+func (s *Store) Cancel(ctx context.Context, l Lineage) error {
+	return s.write(ctx, l.lock(), func(ctx context.Context, q querier) error { return cancel(ctx, q, l) })
+}
+
+// CancelChildren does the same for each live child of the fenced run.
+func (s *Store) CancelChildren(ctx context.Context, f *Fence) error {
+	return s.write(ctx, f.Lineage.lock(), func(ctx context.Context, q querier) error {
+		if _, err := f.check(ctx, q); err != nil {
+			return err
+		}
+		return eachLiveChild(ctx, q, f.Lineage, func(child Lineage) error { return cancel(ctx, q, child) })
+	})
+}
+
+func cancel(ctx context.Context, q querier, l Lineage) error {
+	r, err := getRun(ctx, q, l.ID())
+	switch {
+	case err != nil || r.Status != task.Running:
+		return err
+	case r.Started.IsZero():
+		return end(ctx, q, l, task.Cancelled)
+	}
+	return exec(ctx, q, `UPDATE runs SET cancel = TRUE WHERE id = $1`, r.ID)
+}
+
+// Release marks a top-level run interrupted, if holder still has it.
+func (s *Store) Release(ctx context.Context, id, holder string) error {
+	return s.write(ctx, Lineage{id}.lock(), func(ctx context.Context, q querier) error {
+		r, err := getRun(ctx, q, id)
+		if err != nil || r.Status != task.Running || r.Holder != holder {
+			return err
+		}
+		if r.Cancel {
+			return end(ctx, q, r.Lineage, task.Cancelled)
+		}
+		return end(ctx, q, r.Lineage, task.Interrupted)
+	})
+}
+
+// Reap releases the runs of processes that have died.
+func (s *Store) Reap(ctx context.Context) error {
+	db, err := s.connect(ctx)
+	if err != nil {
+		return err
+	}
+	const live = ` FROM runs WHERE status = 'running' AND parent = '' AND holder `
+	holders, err := list(ctx, s, column[string], `SELECT DISTINCT holder`+live+`NOT IN ($1, $2)`, s.id, Cluster)
+	if err != nil {
+		return err
+	}
+	for _, holder := range holders {
+		if alive, err := db.alive(ctx, holder); err != nil {
+			return err
+		} else if alive {
+			continue
+		}
+		ids, err := list(ctx, s, column[string], `SELECT id`+live+`= $1`, holder)
+		if err != nil {
+			return err
+		}
+		for _, id := range ids {
+			if err := s.Release(ctx, id, holder); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

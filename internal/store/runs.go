@@ -1,0 +1,166 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strings"
+	"time"
+
+	"mcp-agent-proxy/internal/task"
+)
+
+// Cluster holds the runs that a cluster's scheduler looks after. It never dies.
+const Cluster = "cluster"
+
+// A Run is the small, changing part of a run.
+type Run struct {
+	ID string
+	// Lineage lists the ids from the top-level run down to this one.
+	Lineage             Lineage
+	Kind                string
+	Owner, Label, Phase string
+	Status              task.Status
+	Holder              string
+	// Opening counts the starts and resumes.
+	Opening int
+	// Attempt is the parent's attempt that last opened this run.
+	Attempt int
+	// Cancel is set while a running run has been asked to stop.
+	Cancel bool
+	Steps  int
+	// Budget is the run's own pool, or 0. Usage and Reserved include descendants.
+	Budget   int64
+	Usage    task.Usage
+	Reserved int64
+	// Active is the time spent neither queued nor interrupted, as of the last write.
+	Active time.Duration
+	// Started is zero while the run is queued, and Ended while it is running.
+	Created, Started, Ended time.Time
+	Error                   string
+}
+
+// A Lineage is the ids of a run's ancestors, top first, and then its own.
+type Lineage []string
+
+// Root returns the id of the top-level run.
+func (l Lineage) Root() string { return l[0] }
+
+// ID returns the run's own id.
+func (l Lineage) ID() string { return l[len(l)-1] }
+
+// Parent returns the parent's id, or "".
+func (l Lineage) Parent() string {
+	if len(l) == 1 {
+		return ""
+	}
+	return l[len(l)-2]
+}
+
+// Child returns the lineage of the child id.
+func (l Lineage) Child(id string) Lineage { return append(l[:len(l):len(l)], id) }
+
+// lock makes a write wait for the others in the same tree, which share budgets.
+func (l Lineage) lock() txOptions { return txOptions{locks: []string{l.Root()}} }
+
+const selectRun = `SELECT id, lineage, kind, owner, label, phase, status, holder, opening, attempt, cancel, steps, budget,
+	input_tokens, output_tokens, reserved, active_ms, created_at, started_at, ended_at, error FROM runs `
+
+func scanRun(row scanner) (Run, error) {
+	var (
+		r                               Run
+		lineage                         string
+		active, created, started, ended int64
+		failure                         []byte
+	)
+	err := row.Scan(&r.ID, &lineage, &r.Kind, &r.Owner, &r.Label, &r.Phase, &r.Status, &r.Holder, &r.Opening, &r.Attempt,
+		&r.Cancel, &r.Steps, &r.Budget, &r.Usage.InputTokens, &r.Usage.OutputTokens, &r.Reserved, &active, &created, &started, &ended, &failure)
+	r.Lineage, r.Active, r.Error = strings.Fields(lineage), time.Duration(active)*time.Millisecond, string(failure)
+	r.Created, r.Started, r.Ended = moment(created), moment(started), moment(ended)
+	return r, notFound(err)
+}
+
+func moment(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms)
+}
+
+func notFound(err error) error {
+	if errors.Is(err, sql.ErrNoRows) {
+		return ErrNotFound
+	}
+	return err
+}
+
+func getRun(ctx context.Context, q querier, id string) (Run, error) {
+	return scanRun(q.QueryRowContext(ctx, selectRun+`WHERE id = $1`, id))
+}
+
+// Run returns one run.
+func (s *Store) Run(ctx context.Context, id string) (r Run, err error) {
+	err = s.read(ctx, func(ctx context.Context, q querier) error {
+		r, err = getRun(ctx, q, id)
+		return err
+	})
+	return r, err
+}
+
+// Body returns what a run was asked to do and, once it has been finished, its result.
+func (s *Store) Body(ctx context.Context, id string) (spec, result []byte, err error) {
+	err = s.read(ctx, func(ctx context.Context, q querier) error {
+		return notFound(q.QueryRowContext(ctx, `SELECT spec, result FROM bodies WHERE run = $1`, id).Scan(&spec, &result))
+	})
+	return spec, result, err
+}
+
+// Recent lists the newest top-level runs, of one owner or, if that is nil, of all.
+func (s *Store) Recent(ctx context.Context, owner *string, limit int) ([]Run, error) {
+	if owner == nil {
+		return list(ctx, s, scanRun, selectRun+`WHERE parent = '' ORDER BY created_at DESC LIMIT $1`, limit)
+	}
+	return list(ctx, s, scanRun, selectRun+`WHERE parent = '' AND owner = $1 ORDER BY created_at DESC LIMIT $2`, blob(*owner), limit)
+}
+
+// Children lists the runs that a run has started, oldest first.
+func (s *Store) Children(ctx context.Context, id string) ([]Run, error) {
+	return list(ctx, s, scanRun, selectRun+`WHERE parent = $1 ORDER BY created_at, id`, id)
+}
+
+// Branches returns the branches that the runs of a tree were finished with.
+func (s *Store) Branches(ctx context.Context, root string) ([][]byte, error) {
+	return list(ctx, s, column[[]byte], `SELECT branch FROM runs WHERE root = $1 AND branch IS NOT NULL ORDER BY created_at, id`, root)
+}
+
+// Stopping returns those of the given runs that have ended or been asked to.
+func (s *Store) Stopping(ctx context.Context, ids []string) ([]Run, error) {
+	const condition = `WHERE (cancel OR status <> 'running') AND id `
+	if s.onPostgres() {
+		return list(ctx, s, scanRun, selectRun+condition+`= ANY ($1)`, ids)
+	}
+	return list(ctx, s, scanRun, selectRun+condition+`IN (SELECT value FROM json_each($1))`, `["`+strings.Join(ids, `","`)+`"]`)
+}
+
+// Prune deletes the top-level runs that ended before a time, with all beneath
+// them, and returns each with its spec to visit.
+func (s *Store) Prune(ctx context.Context, before time.Time, visit func(id string, spec []byte)) error {
+	ids, err := list(ctx, s, column[string], `SELECT id FROM runs WHERE parent = '' AND status <> 'running' AND ended_at <= $1`, before.UnixMilli())
+	for _, id := range ids {
+		var spec []byte
+		// One tree at a time, so that live runs keep their turns.
+		err := s.write(ctx, Lineage{id}.lock(), func(ctx context.Context, q querier) error {
+			if err := q.QueryRowContext(ctx, `SELECT spec FROM bodies JOIN runs ON id = run
+				WHERE id = $1 AND status <> 'running' AND ended_at <= $2`, id, before.UnixMilli()).Scan(&spec); err != nil {
+				return err
+			}
+			return exec(ctx, q, `DELETE FROM runs WHERE root = $1`, id)
+		})
+		if err == nil {
+			visit(id, spec)
+		} else if !errors.Is(err, sql.ErrNoRows) { // it was resumed meanwhile
+			return err
+		}
+	}
+	return err
+}
