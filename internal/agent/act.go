@@ -1,0 +1,125 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"mcp-agent-proxy/internal/task"
+)
+
+// maxSideBySide bounds the read-only calls in flight for one agent.
+const maxSideBySide = 16
+
+const unknownOutcome = "The run was interrupted after this call was sent, so its outcome is unknown: " +
+	"it may or may not have taken effect. It was not sent again. " +
+	"Check what happened before you repeat it; if you cannot, say so in your answer."
+
+// A plan says how one call of the open turn gets its answer.
+type plan struct {
+	call  int
+	tool  task.Tool
+	args  json.RawMessage
+	ready *outcome // set if no tool needs to run
+}
+
+func (p plan) changes() bool { return p.ready == nil && !p.tool.ReadOnly }
+
+// act answers the open turn's calls. Neighbours that change nothing run side
+// by side; a change runs alone, after everything before it.
+func (a *agent) act(ctx context.Context) error {
+	var plans []plan
+	for i := range a.open.calls {
+		if a.open.awaits(i) {
+			plans = append(plans, a.plan(i))
+		}
+	}
+	for len(plans) > 0 && ctx.Err() == nil {
+		n := slices.IndexFunc(plans, plan.changes)
+		if n < 0 {
+			n = len(plans)
+		}
+		batch := plans[:max(n, 1)]
+		plans = plans[len(batch):]
+		if p := &batch[0]; p.changes() && !a.open.sent[p.call] {
+			err := a.record(ctx, &intentRecord{p.call}, task.Entry{Sync: true})
+			if err != nil {
+				a.Log.Warn("a change was not made, since it could not be journalled", zap.String("tool", p.tool.Name), zap.Error(err))
+				p.ready = failure("This call was not made: it changes things, and the run's journal could not be written first.")
+			}
+		}
+		a.runBatch(ctx, batch)
+	}
+	return ctx.Err()
+}
+
+func (a *agent) runBatch(ctx context.Context, batch []plan) {
+	began := time.Now()
+	outcomes := make([]*outcome, len(batch))
+	var names []string
+	var group errgroup.Group
+	group.SetLimit(maxSideBySide)
+	for _, p := range batch {
+		if p.ready == nil {
+			names = append(names, p.tool.Name)
+		}
+	}
+	if len(names) > 0 {
+		a.progress("step %d: %s", a.turns, task.Clip(strings.Join(names, ", "), 200))
+	}
+	for i, p := range batch {
+		if outcomes[i] = p.ready; p.ready == nil {
+			group.Go(func() error {
+				outcomes[i] = a.invoke(ctx, p)
+				return nil
+			})
+		}
+	}
+	_ = group.Wait() // failures are outcomes
+	rec := &resultsRecord{MS: time.Since(began).Milliseconds()}
+	for i, o := range outcomes {
+		if o != nil {
+			o.Call = batch[i].call
+			rec.Outcomes = append(rec.Outcomes, a.clip(*o))
+		}
+	}
+	if len(rec.Outcomes) > 0 {
+		a.note(ctx, rec, task.Entry{})
+	}
+}
+
+// invoke returns nil for a call that the end of ctx cut short: that says
+// nothing of what the tool did, so it is left to a resume.
+func (a *agent) invoke(ctx context.Context, p plan) *outcome {
+	result, err := a.Tools.Call(ctx, a.key(p.call), p.tool.Name, p.args)
+	switch {
+	case ctx.Err() != nil && (err != nil || result.IsError):
+		return nil
+	case err != nil:
+		return failure("%v", err)
+	}
+	return observe(result)
+}
+
+func failure(format string, args ...any) *outcome {
+	return &outcome{Text: fmt.Sprintf(format, args...), IsError: true}
+}
+
+func (a *agent) plan(i int) plan {
+	p := a.resolve(a.open.calls[i])
+	p.call = i
+	overtaken := len(a.open.said) > 0
+	switch {
+	case a.open.sent[i] && (overtaken || p.ready != nil || !p.tool.Resumable):
+		p.ready = &outcome{Text: unknownOutcome, IsError: true, Unknown: true}
+	case overtaken:
+		p.ready = failure("This call was not made: the run was stopped, and a new message came.")
+	}
+	return p
+}

@@ -1,0 +1,89 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"mcp-agent-proxy/internal/model"
+	"mcp-agent-proxy/internal/task"
+)
+
+// conclude judges a turn that made no calls. Unless that is the end, it has
+// asked for a repair.
+func (a *agent) conclude(ctx context.Context) (end task.Completion, ended bool) {
+	turn := a.final.Turn
+	var detail string
+	if turn.Detail != "" {
+		detail = " (" + oneLine(turn.Detail, 500) + ")"
+	}
+	switch {
+	case turn.Stop == model.Refused:
+		return a.stopped(task.Failed, "the model refused"+detail), true
+	case turn.Stop == model.CutOff && a.final.Lowered:
+		return a.stopped(task.BudgetExhausted, fmt.Sprintf("%v: the reply was cut off at the %d tokens that were left", task.ErrBudget, a.final.Limit)), true
+	case turn.Stop == model.CutOff:
+		return a.stopped(task.Failed, "the model's reply was cut off"+detail+"; resume the run to have it try a shorter one"), true
+	}
+	// A model that gave its answer beside its last call may have nothing to add.
+	text := turn.Text
+	if strings.TrimSpace(text) == "" && len(a.remarks) > 0 {
+		text = a.remarks[len(a.remarks)-1]
+	}
+	if a.answerSchema == nil {
+		return task.Completion{Status: task.Completed, Text: text}, true
+	}
+	value, err := ParseAnswer(text, a.answerSchema)
+	if err == nil {
+		return task.Completion{Status: task.Completed, Text: string(value), Value: value}, true
+	}
+	problem := task.Clip(err.Error(), 2000)
+	if a.repairs >= maxRepairs || a.steps >= a.Options.MaxSteps {
+		why := fmt.Sprintf("after %d repair turns", a.repairs)
+		if a.repairs < maxRepairs {
+			why = fmt.Sprintf("and max_steps (%d) leaves no turn to repair it", a.Options.MaxSteps)
+		}
+		return task.Completion{Status: task.Failed, Text: text, BadAnswer: true,
+			Error: "the answer does not match response_schema " + why + ": " + problem}, true
+	}
+	a.note(ctx, &repairRecord{"Your answer does not match the required JSON Schema: " + problem +
+		"\nReply with the corrected JSON value and nothing else."}, task.Entry{})
+	return task.Completion{}, false
+}
+
+// ParseAnswer returns the JSON value in an answer, if it satisfies schema. The
+// value is the whole text, or the content of its one Markdown fence.
+func ParseAnswer(text string, schema *task.Schema) (json.RawMessage, error) {
+	if !json.Valid([]byte(text)) {
+		text = unfence(text)
+	}
+	var value json.RawMessage
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		return nil, fmt.Errorf("it is not one JSON value: %w", err)
+	}
+	if err := schema.Validate(value); err != nil {
+		return nil, err
+	}
+	return compact(value), nil
+}
+
+// unfence returns what lies between the first fence and the last. With two
+// blocks that is no JSON, so neither is taken for the answer.
+func unfence(text string) string {
+	const fence = "```"
+	_, inner, _ := strings.Cut(text, fence)
+	inner = strings.TrimLeft(inner, "`")
+	end := strings.LastIndex(inner, fence)
+	if end < 0 {
+		return text
+	}
+	inner = strings.TrimRight(inner[:end], "`")
+	if json.Valid([]byte(inner)) {
+		return inner
+	}
+	if language, rest, ok := strings.Cut(inner, "\n"); ok && !strings.ContainsAny(language, `{["`) {
+		return rest
+	}
+	return strings.TrimPrefix(inner, "json")
+}

@@ -1,0 +1,98 @@
+package agent
+
+import "mcp-agent-proxy/internal/model"
+
+// What a request costs beyond its text, at the high end of what providers charge.
+const (
+	toolUseTokens = 600 // the provider's own instructions on calling tools
+	frameTokens   = 16  // the markup around a message, tool, call or result
+	imageTokens   = 5000
+	// maxScale brings the estimate of prose to about one token a byte, which no
+	// tokenizer exceeds.
+	maxScale = 3
+)
+
+// A meter estimates a request's input tokens from above. It takes the
+// provider's last count for the part of the conversation which that covered,
+// and estimates only the rest.
+type meter struct {
+	counted int   // messages that tokens covers; 0 before the first report
+	tokens  int64 // includes the system prompt and tools
+	// scale is how far the provider has been seen to count above the estimate.
+	scale float64
+}
+
+func (m *meter) input(start *startRecord, messages []model.Message) int64 {
+	return m.tokens + m.scaled(m.uncounted(start, messages))
+}
+
+func (m *meter) scaled(estimate int64) int64 { return int64(float64(estimate) * max(m.scale, 1)) }
+
+func (m *meter) uncounted(start *startRecord, messages []model.Message) (n int64) {
+	if m.counted == 0 {
+		n = frameTokens + textTokens(start.System)
+		if len(start.Tools) > 0 {
+			n += toolUseTokens
+		}
+		for _, t := range start.Tools {
+			n += frameTokens + textTokens(t.Name) + textTokens(t.Description) + textTokens(t.InputSchema)
+		}
+	}
+	for _, msg := range messages[m.counted:] {
+		n += frameTokens + textTokens(msg.Text)
+		if msg.Turn != nil {
+			n += turnTokens(msg.Turn)
+		}
+		for _, r := range msg.Results {
+			n += frameTokens + textTokens(r.CallID) + textTokens(r.Text) + imageTokens*int64(len(r.Images))
+		}
+	}
+	return n
+}
+
+// calibrate takes in the usage of the turn that ends messages.
+func (m *meter) calibrate(start *startRecord, messages []model.Message) {
+	last := len(messages) - 1
+	turn := messages[last].Turn
+	if turn.Usage == nil || turn.Usage.InputTokens <= 0 {
+		return
+	}
+	seen := float64(turn.Usage.InputTokens-m.tokens) / float64(max(1, m.uncounted(start, messages[:last])))
+	m.scale = min(max(m.scale, seen), maxScale)
+	// The turn goes back as input, with its reasoning and more markup.
+	m.counted, m.tokens = len(messages), turn.Usage.InputTokens+max(turn.Usage.OutputTokens+frameTokens, m.scaled(turnTokens(turn)))
+}
+
+func turnTokens(t *model.Turn) int64 {
+	n := 1 + textTokens(t.Text) + textTokens(t.Thought)
+	for _, c := range t.Calls {
+		n += frameTokens + textTokens(c.ID) + textTokens(c.Name) + textTokens(c.Args)
+	}
+	return n
+}
+
+// textTokens estimates from above what text costs. Tokenizers pack only
+// ordinary words and runs of spaces well. Digits, signs, capitals and other
+// scripts can cost a token a byte, and so count as that.
+func textTokens[T ~string | ~[]byte](text T) int64 {
+	const longestWord = 12
+	var n, letters, spaces int64
+	for i := range len(text) {
+		switch c := text[i]; {
+		case c >= 'a' && c <= 'z':
+			if letters%5 == 0 || letters%5 == 3 || letters >= longestWord {
+				n++
+			}
+			letters, spaces = letters+1, 0
+		case c == ' ':
+			joinsWord := i+1 < len(text) && text[i+1]|0x20 >= 'a' && text[i+1]|0x20 <= 'z'
+			if !joinsWord && spaces%4 == 0 {
+				n++
+			}
+			letters, spaces = 0, spaces+1
+		default:
+			n, letters, spaces = n+1, 0, 0
+		}
+	}
+	return n
+}

@@ -1,0 +1,193 @@
+package agent
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tidwall/gjson"
+
+	"mcp-agent-proxy/internal/model"
+	"mcp-agent-proxy/internal/search"
+	"mcp-agent-proxy/internal/task"
+)
+
+// maxListed is the most granted tools that a model is shown. With more, it
+// reaches the upstream ones by search.
+const maxListed = 64
+
+const (
+	findToolsSchema = `{"type":"object","properties":{"query":{"type":"string","description":"A few words on the job, or a tool's name."},` +
+		`"limit":{"type":"integer","minimum":1,"maximum":20,"description":"Default 5."},` +
+		`"offset":{"type":"integer","minimum":0,"description":"Matches to skip."}},"required":["query"]}`
+	callToolSchema = `{"type":"object","properties":{"name":{"type":"string"},` +
+		`"arguments":{"type":"object","additionalProperties":true,"description":"As the tool's input schema demands."}},"required":["name"]}`
+	readResultSchema = `{"type":"object","properties":{"id":{"type":"string"},"offset":{"type":"integer","minimum":0}},"required":["id","offset"]}`
+)
+
+// offer chooses the tools that the model will see for the whole run.
+func (r *startRecord) offer(granted []task.Tool) {
+	if len(granted) == 0 {
+		return
+	}
+	own := func(name, description, schema string) string {
+		for named(granted, name) != nil { // a server without a prefix may have taken it
+			name += "_"
+		}
+		r.Tools = append(r.Tools, task.Tool{Name: name, Description: description, InputSchema: json.RawMessage(schema)})
+		return name
+	}
+	for _, t := range granted {
+		if len(granted) <= maxListed || t.Server == "" && len(r.Tools) < maxListed {
+			r.Tools = append(r.Tools, t)
+		}
+	}
+	if len(granted) > maxListed {
+		r.FindTools = own("find_tools", "Search the tools that are not listed here. Returns names, descriptions and input schemas.", findToolsSchema)
+		r.CallTool = own("call_tool", "Call a tool that "+r.FindTools+" returned.", callToolSchema)
+	}
+	r.ReadResult = own("read_result", "Read on in a tool result that was clipped.", readResultSchema)
+}
+
+func named(tools []task.Tool, name string) *task.Tool {
+	for i := range tools {
+		if tools[i].Name == name {
+			return &tools[i]
+		}
+	}
+	return nil
+}
+
+// resolve finds the tool that a call means and checks its arguments. It
+// answers at once for a mistake, and for the loop's own tools.
+func (a *agent) resolve(call model.Call) plan {
+	name, args := call.Name, call.Args
+	if call.Broken != "" {
+		return plan{ready: failure("The call was not made: %s. Send the arguments again as one JSON object.", call.Broken)}
+	}
+	if name != "" && (name == a.start.ReadResult || name == a.start.FindTools || name == a.start.CallTool) {
+		if name == a.start.CallTool {
+			args = unquoteArguments(args)
+		}
+		if wrong := a.check(named(a.start.Tools, name), args); wrong != nil {
+			return plan{ready: wrong}
+		}
+		in := gjson.ParseBytes(args)
+		switch name {
+		case a.start.ReadResult:
+			return plan{ready: a.readResult(in.Get("id").Str, in.Get("offset").Int())}
+		case a.start.FindTools:
+			return plan{ready: a.findTools(in.Get("query").Str, int(in.Get("limit").Int()), int(in.Get("offset").Int()))}
+		}
+		name, args = in.Get("name").Str, json.RawMessage("{}")
+		if inner := in.Get("arguments"); inner.IsObject() {
+			args = json.RawMessage(inner.Raw)
+		}
+	}
+	tool, listed := named(a.granted, name), named(a.start.Tools, name) != nil
+	switch {
+	case tool == nil && listed:
+		return plan{ready: failure("The tool %s is no longer available to this run. Go on without it.", name)}
+	case tool == nil, !listed && a.start.FindTools == "":
+		return plan{ready: a.noSuchTool(name)}
+	}
+	return plan{tool: *tool, args: args, ready: a.check(tool, args)}
+}
+
+// unquoteArguments accepts call_tool's arguments as JSON in a string, which is
+// how some models fill an object whose schema names no properties.
+func unquoteArguments(args json.RawMessage) json.RawMessage {
+	inner := gjson.GetBytes(args, "arguments")
+	if inner.Type != gjson.String || !json.Valid([]byte(inner.Str)) {
+		return args
+	}
+	return slices.Concat(args[:inner.Index], []byte(inner.Str), args[inner.Index+len(inner.Raw):])
+}
+
+func (a *agent) noSuchTool(name string) *outcome {
+	known, advice := a.start.Tools, "Use only the tools that you were given."
+	if a.start.FindTools != "" {
+		known, advice = a.granted, "Look for one with "+a.start.FindTools+"."
+	}
+	var names []string
+	for _, t := range known {
+		names = append(names, t.Name)
+	}
+	name = task.Clip(name, 200)
+	if near := task.Nearest(name, names); near != "" {
+		advice = "Did you mean " + near + "?"
+	}
+	return failure("Unknown tool %q: it does not exist or is not granted to this run. %s", name, advice)
+}
+
+// check returns nil if args suit the tool. A schema that cannot be compiled
+// checks nothing: the tool's server still does.
+func (a *agent) check(tool *task.Tool, args json.RawMessage) *outcome {
+	schema, ok := a.schemas[tool.Name]
+	if !ok {
+		schema, _ = task.CompileSchema(tool.InputSchema)
+		a.schemas[tool.Name] = schema
+	}
+	if schema == nil {
+		return nil
+	}
+	err := schema.Validate(args)
+	if err == nil {
+		return nil
+	}
+	wrong := failure("Invalid arguments for %s, so it was not called: %s", tool.Name, task.Clip(err.Error(), 2000))
+	if named(a.start.Tools, tool.Name) == nil {
+		wrong.Text += "\nIts input schema: " + string(compact(tool.InputSchema))
+	}
+	return wrong
+}
+
+// unlisted returns the granted tools that only a search shows.
+func unlisted(granted []task.Tool, start *startRecord) []task.Tool {
+	return slices.DeleteFunc(slices.Clone(granted), func(t task.Tool) bool { return named(start.Tools, t.Name) != nil })
+}
+
+func (a *agent) findTools(query string, limit, offset int) *outcome {
+	if limit == 0 {
+		limit = 5
+	}
+	tools := unlisted(a.granted, a.start)
+	found := indexOf(tools).Find(query, len(tools))
+	if offset < 0 || offset >= len(found) {
+		return &outcome{Text: "No more tools match. Try other words, a server's name, or an empty query for all."}
+	}
+	var lines []string
+	for _, i := range found[offset:min(offset+limit, len(found))] {
+		t := tools[i]
+		lines = append(lines, string(encode(task.Tool{Name: t.Name, Description: t.Description, InputSchema: t.InputSchema, ReadOnly: t.ReadOnly})))
+	}
+	if rest := len(found) - offset - limit; rest > 0 {
+		lines = append(lines, fmt.Sprintf("[%d weaker matches follow from offset %d.]", rest, offset+limit))
+	}
+	return &outcome{Text: strings.Join(lines, "\n")}
+}
+
+// lastIndex lets the agents of a fan-out, which hold the same tools, share one index.
+var lastIndex struct {
+	sync.Mutex
+	docs  []search.Doc
+	index *search.Index
+}
+
+func indexOf(tools []task.Tool) *search.Index {
+	docs := make([]search.Doc, len(tools))
+	for i, t := range tools {
+		docs[i] = search.Doc{Name: t.Name, Description: t.Description, Schema: t.InputSchema}
+	}
+	lastIndex.Lock()
+	defer lastIndex.Unlock()
+	if lastIndex.index == nil || !slices.EqualFunc(docs, lastIndex.docs, func(a, b search.Doc) bool {
+		return a.Name == b.Name && a.Description == b.Description && bytes.Equal(a.Schema, b.Schema)
+	}) {
+		lastIndex.docs, lastIndex.index = docs, search.New(docs)
+	}
+	return lastIndex.index
+}
