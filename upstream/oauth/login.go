@@ -1,0 +1,188 @@
+package oauth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/oauthex"
+	"golang.org/x/oauth2"
+
+	"mcp-agent-proxy/internal/config"
+)
+
+// A User is the person who logs in.
+type User struct {
+	// Visit sends them to the authorization server's page. It must not block.
+	Visit func(page string)
+	// Pasted, if not nil, gives the address at which their browser ended up. That
+	// serves a browser on another machine, which cannot reach our loopback.
+	Pasted <-chan string
+}
+
+// Login discovers a server's authorization server, registers with it unless the
+// config names a client, has the user approve, and saves the tokens. An earlier
+// login stays until then.
+func Login(ctx context.Context, stateDir, name string, server config.Server, user User) error {
+	if server.Problem != "" {
+		return errors.New(server.Problem)
+	}
+	if err := whyNot(name, server); err != nil {
+		return err
+	}
+	s, set := store(TokenFile(stateDir, name, server)), settings(server)
+	earlier, err := s.load()
+	if err != nil {
+		return err
+	}
+	req, resp, err := probe(ctx, server)
+	if err != nil {
+		return fmt.Errorf("reach server %q: %w", name, err)
+	}
+	defer resp.Body.Close()
+	status := resp.StatusCode
+	resp.StatusCode = http.StatusUnauthorized // some servers ask for a login only when a tool is called
+	client := discoveryClient(ctx, req.URL)
+	req.URL = resource(ctx, client, req.URL, challenge(resp, "resource_metadata"))
+
+	back, err := listen(set.CallbackPort)
+	if err != nil {
+		return fmt.Errorf("%w; free that port, or change mcpServers.%s.oauth.callbackPort", err, name)
+	}
+	defer back.close()
+
+	l := login{WantedScopes: earlier.WantedScopes}
+	flow := &auth.AuthorizationCodeHandlerConfig{
+		RedirectURL: back.url, Client: client, RequestRefreshToken: true, AcceptUnadvertisedIss: true,
+		ScopeFilter: func(discovered []string) []string {
+			if len(set.Scopes) > 0 {
+				discovered = set.Scopes
+			}
+			return union(discovered, l.WantedScopes)
+		},
+		AuthorizationCodeFetcher: func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
+			page, err := url.Parse(args.URL)
+			if err != nil || !isSecure(page) {
+				return nil, errors.New("the login page is not an https address")
+			}
+			l.Resource = page.Query().Get("resource")
+			user.Visit(page.String())
+			return back.wait(ctx, page.Query().Get("state"), user.Pasted)
+		},
+		NewTokenSource: func(_ context.Context, c *oauth2.Config, token *oauth2.Token) (oauth2.TokenSource, error) {
+			l.TokenURL, l.AuthStyle, l.ClientID = c.Endpoint.TokenURL, c.Endpoint.AuthStyle, c.ClientID
+			if set.ClientID == "" {
+				l.ClientSecret = c.ClientSecret
+			}
+			l.setToken(token)
+			return oauth2.StaticTokenSource(token), nil
+		},
+	}
+	identify(flow, set)
+	handler, err := auth.NewAuthorizationCodeHandler(flow)
+	if err == nil {
+		err = handler.Authorize(ctx, req, resp)
+	}
+	switch visited := l.Resource != ""; {
+	case err == nil:
+		return s.update(ctx, func(saved *login) { *saved = l })
+	case visited || ctx.Err() != nil:
+		return fmt.Errorf("log in to %q: %w", name, err)
+	case status != http.StatusUnauthorized:
+		return fmt.Errorf("server %q did not ask for a login (it answered HTTP %d), and offers none: %w", name, status, err)
+	}
+	return fmt.Errorf("log in to %q: %w; if the server wants a client that you have registered, set mcpServers.%s.oauth.clientId, and if it wants an API key, set mcpServers.%[3]s.headers",
+		name, err, name)
+}
+
+// identify says who the client is: the config's, or a newly registered one.
+func identify(flow *auth.AuthorizationCodeHandlerConfig, set config.OAuth) {
+	if set.ClientID == "" {
+		flow.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{Metadata: &oauthex.ClientRegistrationMetadata{
+			ClientName: "mcp-agent-proxy", RedirectURIs: []string{flow.RedirectURL}, TokenEndpointAuthMethod: "none",
+			GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"},
+		}}
+		return
+	}
+	flow.PreregisteredClient = &oauthex.ClientCredentials{ClientID: set.ClientID}
+	if set.ClientSecret != "" {
+		flow.PreregisteredClient.ClientSecretAuth = &oauthex.ClientSecretAuth{ClientSecret: set.ClientSecret}
+	}
+}
+
+// probe makes a harmless request without a token, to get the server's challenge.
+// The response has no body.
+func probe(ctx context.Context, server config.Server) (req *http.Request, resp *http.Response, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	client := &http.Client{CheckRedirect: stayInOrigin}
+	for _, method := range []string{http.MethodPost, http.MethodGet} { // the old HTTP+SSE transport knows only GET
+		body := ""
+		if method == http.MethodPost {
+			body = `{"jsonrpc":"2.0","id":1,"method":"ping"}`
+		}
+		if req, err = http.NewRequestWithContext(ctx, method, server.URL, strings.NewReader(body)); err != nil {
+			break
+		}
+		if !isSecure(req.URL) {
+			return nil, nil, errors.New("its url is not https, so a token would travel in the clear")
+		}
+		req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+		for header, value := range server.Headers {
+			req.Header.Set(header, value)
+		}
+		if resp, err = client.Do(req); err != nil {
+			break
+		}
+		_ = resp.Body.Close()
+		resp.Body = http.NoBody
+		if resp.StatusCode != http.StatusNotFound && resp.StatusCode != http.StatusMethodNotAllowed {
+			break
+		}
+	}
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = urlErr.Err // without the URL, which may hold a key
+	}
+	return req, resp, err
+}
+
+// resource returns the name by which the server knows itself. The SDK wants it
+// letter for letter, while servers give it with or without a last slash, or give
+// their origin. A query, which may hold a key, is never part of it.
+func resource(ctx context.Context, client *http.Client, server *url.URL, metadataURL string) *url.URL {
+	bare := strings.TrimSuffix(server.Path, "/")
+	for _, path := range []string{server.Path, bare, bare + "/", "", "/"} {
+		name := &url.URL{Scheme: server.Scheme, Host: server.Host, Path: path}
+		if metadataURL == "" {
+			return name
+		}
+		if _, err := oauthex.GetProtectedResourceMetadata(ctx, metadataURL, name.String(), client); err == nil {
+			return name
+		}
+	}
+	return resource(ctx, client, server, "")
+}
+
+// discoveryClient returns the client for the addresses that a server names. The
+// SDK keeps its default one out of private networks. That is right for a public
+// server, but a company's own has its authorization server there too.
+func discoveryClient(ctx context.Context, server *url.URL) *http.Client {
+	client := &http.Client{Timeout: requestTimeout}
+	addrs, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", server.Hostname()) // behind a proxy there may be none
+	if len(addrs) > 0 && !slices.ContainsFunc(addrs, func(a netip.Addr) bool { return !a.IsPrivate() }) {
+		client.Transport = struct{ http.RoundTripper }{http.DefaultTransport}
+	}
+	return client
+}
+
+func isSecure(u *url.URL) bool {
+	addr, _ := netip.ParseAddr(u.Hostname()) // the zero address is no loopback
+	return u.Scheme == "https" || u.Scheme == "http" && (u.Hostname() == "localhost" || addr.IsLoopback())
+}
