@@ -1,0 +1,148 @@
+package proxy
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/wire"
+)
+
+// GuardOptions say who may reach an HTTP server.
+type GuardOptions struct {
+	Addr   string // the address that it listens on
+	Token  string // the generated token; the config's named tokens work too
+	NoAuth bool   // ask for no token, but still check Host and Origin
+}
+
+type callerKey struct{}
+
+// CallerOf returns who made a request that has passed Guard.
+func CallerOf(r *http.Request) grant.Caller {
+	who, _ := r.Context().Value(callerKey{}).(grant.Caller)
+	return who
+}
+
+// Guard lets a request through to next only if its Host, Origin and bearer token are in order.
+func (p *Proxy) Guard(o GuardOptions, next http.Handler) http.Handler {
+	ours := ownHosts(o.Addr)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		cfg := p.config.Load()
+		if host := hostOf(r.Host); !ours(host) && !containsFold(cfg.AllowedHosts, host) && !containsFold(cfg.AllowedHosts, r.Host) {
+			refuse(w, http.StatusForbidden, "the Host %q is not allowed; if it is a name of this server, add it to auth.allowedHosts", r.Host)
+			return
+		}
+		if origin := r.Header.Get("Origin"); origin != "" && !sameOrigin(origin, r.Host) {
+			if !containsFold(cfg.AllowedOrigins, origin) {
+				refuse(w, http.StatusForbidden, "the Origin %q is not allowed; if you trust that site, add it to auth.allowedOrigins", origin)
+				return
+			}
+			if allowCrossOrigin(w, r, origin) {
+				return
+			}
+		}
+		who, ok := authenticate(cfg, o.Token, r.Header.Get("Authorization"))
+		if !ok && !o.NoAuth {
+			w.Header().Set("WWW-Authenticate", `Bearer realm="mcp-agent-proxy"`)
+			refuse(w, http.StatusUnauthorized, `missing or wrong token; send "Authorization: Bearer TOKEN", with the text of the file "token" in the proxy's state directory or one of auth.tokens`)
+			return
+		}
+		if who.Name != "" {
+			r = r.WithContext(context.WithValue(r.Context(), callerKey{}, who))
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// IsLoopback reports whether an address, with or without a port, is reachable only from this machine.
+func IsLoopback(addr string) bool {
+	host := hostOf(addr)
+	if host == "localhost" {
+		return true
+	}
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback()
+}
+
+// ownHosts returns the test for a Host that a server on addr answers to. DNS
+// rebinding needs a name that the attacker owns, so off loopback any IP address will do.
+func ownHosts(addr string) func(host string) bool {
+	if IsLoopback(addr) {
+		return IsLoopback
+	}
+	machine, _ := os.Hostname()
+	return func(host string) bool {
+		_, err := netip.ParseAddr(host)
+		return err == nil || host != "" && containsFold([]string{"localhost", hostOf(addr), machine}, host)
+	}
+}
+
+func hostOf(addr string) string {
+	if host, _, err := net.SplitHostPort(addr); err == nil {
+		addr = host
+	}
+	return strings.ToLower(strings.Trim(addr, "[]"))
+}
+
+func containsFold(list []string, s string) bool {
+	return slices.ContainsFunc(list, func(entry string) bool { return strings.EqualFold(strings.TrimSuffix(entry, "/"), s) })
+}
+
+func sameOrigin(origin, host string) bool {
+	u, err := url.Parse(origin)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && strings.EqualFold(u.Host, host)
+}
+
+// allowCrossOrigin lets a trusted site read our responses, and reports whether it has answered a preflight request.
+func allowCrossOrigin(w http.ResponseWriter, r *http.Request, origin string) bool {
+	h := w.Header()
+	h.Add("Vary", "Origin")
+	h.Set("Access-Control-Allow-Origin", origin)
+	h.Set("Access-Control-Expose-Headers", wire.HeaderSession+", WWW-Authenticate")
+	if r.Method != http.MethodOptions {
+		return false
+	}
+	h.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
+	h.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
+	w.WriteHeader(http.StatusNoContent)
+	return true
+}
+
+// authenticate compares digests, and with every token, so that timing shows neither a token's text nor its length.
+func authenticate(cfg *config.Config, generated, authorization string) (who grant.Caller, ok bool) {
+	scheme, token, _ := strings.Cut(authorization, " ")
+	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
+		return who, false
+	}
+	sent := sha256.Sum256([]byte(token))
+	matches := func(known string) bool {
+		digest := sha256.Sum256([]byte(known))
+		return subtle.ConstantTimeCompare(sent[:], digest[:]) == 1
+	}
+	ok = matches(generated)
+	for _, t := range cfg.Tokens {
+		if matches(t.Token) {
+			who, ok = grant.Caller{Name: t.Name, AllowedTools: t.AllowedTools}, true
+		}
+	}
+	return who, ok
+}
+
+// tokenNamed returns a token of the config. One that is not there allows nothing.
+func tokenNamed(cfg *config.Config, name string) config.Token {
+	for _, t := range cfg.Tokens {
+		if t.Name == name {
+			return t
+		}
+	}
+	return config.Token{Name: name, AllowedTools: []string{}}
+}

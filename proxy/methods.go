@@ -1,0 +1,176 @@
+package proxy
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/wire"
+)
+
+// firstInstructions is how long after our start a handshake may wait for the
+// instructions of servers that have never run. It is a client's only chance to get them.
+const firstInstructions = 400 * time.Millisecond
+
+const capabilities = `{"tools":{"listChanged":true},"prompts":{"listChanged":true},"resources":{"subscribe":true,"listChanged":true},"completions":{},"logging":{}}`
+
+type implementation struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+}
+
+func (r *request) dispatch() (json.RawMessage, error) {
+	switch r.msg.Method {
+	case wire.MethodCallTool:
+		return r.callTool()
+	case wire.MethodGetPrompt, wire.MethodReadResource, wire.MethodComplete:
+		subject := r.msg.Params
+		if r.msg.Method == wire.MethodComplete {
+			subject = wire.Get(subject, "ref")
+		}
+		if err := r.checkReach(subject); err != nil {
+			return nil, err
+		}
+		return r.forward(r.msg.Params)
+	case wire.MethodListTools, wire.MethodListPrompts, wire.MethodListResources, wire.MethodListTemplates:
+		return r.list()
+	}
+	if r.modern {
+		switch r.msg.Method {
+		case wire.MethodDiscover:
+			return r.describe(member("supportedVersions", marshal(wire.Revisions()))), nil
+		case wire.MethodListen:
+			return r.listen()
+		}
+		return nil, wire.Errorf(wire.CodeMethodNotFound, "method %q is not served in revision %s", r.msg.Method, wire.Latest)
+	}
+	switch r.msg.Method {
+	case wire.MethodInitialize:
+		return r.initialize()
+	case wire.MethodPing:
+		return wire.Object(), nil
+	case wire.MethodSetLevel:
+		return wire.Object(), r.setLevel()
+	case wire.MethodSubscribe, wire.MethodUnsubscribe:
+		uri := wire.String(wire.Get(r.msg.Params, "uri"))
+		if uri == "" {
+			return nil, wire.Errorf(wire.CodeInvalidParams, "%s needs params.uri, as a string", r.msg.Method)
+		}
+		if r.msg.Method == wire.MethodSubscribe {
+			return wire.Object(), r.subscribe(r.session.listener, uri)
+		}
+		r.p.unsubscribe(r.session.listener, uri)
+		return wire.Object(), nil
+	}
+	return nil, wire.Errorf(wire.CodeMethodNotFound, "method %q is not served", r.msg.Method)
+}
+
+func (r *request) initialize() (json.RawMessage, error) {
+	revision := wire.String(wire.Get(r.msg.Params, "protocolVersion"))
+	if revision == "" {
+		return nil, wire.Errorf(wire.CodeInvalidParams, "initialize needs params.protocolVersion, such as %q", wire.LatestLegacy)
+	}
+	if !wire.IsKnown(revision) || wire.IsModern(revision) {
+		revision = wire.LatestLegacy
+	}
+	result := r.describe(member("protocolVersion", wire.Quote(revision)), member("serverInfo", r.p.info))
+	s := r.session
+	s.mu.Lock()
+	first := s.revision == ""
+	s.revision, s.capabilities = revision, wire.Get(r.msg.Params, "capabilities")
+	s.mu.Unlock()
+	if first {
+		r.p.register(s.ctx, s.listener)
+	}
+	return result, nil
+}
+
+// describe builds the result of either era's handshake.
+func (r *request) describe(members ...wire.Member) json.RawMessage {
+	ctx, cancel := context.WithDeadline(r.ctx, r.p.started.Add(firstInstructions))
+	defer cancel()
+	v := r.p.view(r.who.Name, r.p.fleet.Catalog(ctx))
+	var parts []string
+	if v.config.Catalog == config.CatalogSearch {
+		parts = append(parts, searchInstructions)
+	}
+	if text := v.catalog.InstructionsOf(v.reaches); text != "" {
+		parts = append(parts, text)
+	}
+	if len(parts) > 0 {
+		members = append(members, member("instructions", wire.Quote(strings.Join(parts, "\n\n"))))
+	}
+	return wire.Object(append(members, member("capabilities", json.RawMessage(capabilities)))...)
+}
+
+// list answers with one page, because some editors read no second.
+func (r *request) list() (json.RawMessage, error) {
+	if wire.String(wire.Get(r.msg.Params, "cursor")) != "" {
+		return nil, wire.Errorf(wire.CodeInvalidParams, "unknown cursor: the list has only one page, so ask without a cursor")
+	}
+	var l *listener
+	if !r.modern {
+		l = r.session.listener
+		l.listing.Add(1)
+		defer r.p.listsChanged()
+		defer l.listing.Add(-1)
+	}
+	catalog := r.p.fleet.Current()
+	if r.msg.Method != wire.MethodListTools || r.p.config.Load().Catalog != config.CatalogSearch {
+		catalog = r.p.fleet.Fresh(r.ctx, r.msg.Method)
+	}
+	v := r.p.view(r.who.Name, catalog)
+	switch r.msg.Method {
+	case wire.MethodListTools:
+		l.saw(func(d *digest) { d.tools = v.digest.tools })
+		if r.modern {
+			return wire.Object(member("tools", v.modernTools)), nil
+		}
+		return wire.Object(member("tools", v.tools)), nil
+	case wire.MethodListPrompts:
+		l.saw(func(d *digest) { d.prompts = v.digest.prompts })
+		return wire.Object(member("prompts", v.prompts)), nil
+	case wire.MethodListResources: // one notice covers templates too, so neither list alone settles it
+		return wire.Object(member("resources", v.resources)), nil
+	}
+	return wire.Object(member("resourceTemplates", v.templates)), nil
+}
+
+func (r *request) setLevel() error {
+	level := wire.String(wire.Get(r.msg.Params, "level"))
+	if wire.Severity(level) < 0 {
+		return wire.Errorf(wire.CodeInvalidParams, "unknown level %q; use debug, info, notice, warning, error, critical, alert or emergency", level)
+	}
+	r.session.mu.Lock()
+	r.session.logLevel = level
+	r.session.mu.Unlock()
+	r.p.updateLogLevel()
+	return nil
+}
+
+// checkReach refuses a prompt or resource, named by params, of a server that the caller's token does not reach.
+func (r *request) checkReach(params json.RawMessage) error {
+	if r.who.AllowedTools == nil {
+		return nil
+	}
+	catalog := r.p.fleet.Catalog(r.ctx)
+	v := r.p.view(r.who.Name, catalog)
+	// Whichever of the two members the fleet goes by, it must pass.
+	named, reached := false, true
+	for key, value := range wire.Members(params) {
+		find := catalog.Resource
+		if strings.EqualFold(key, "name") {
+			find = catalog.Prompt
+		} else if !strings.EqualFold(key, "uri") {
+			continue
+		}
+		item, ok := find(wire.String(value))
+		named, reached = true, reached && ok && v.reaches(item.Server)
+	}
+	if !named || !reached {
+		return wire.Errorf(wire.CodeInvalidParams, "no such prompt or resource among the servers that the allowedTools of token %q reach", r.who.Name)
+	}
+	return nil
+}

@@ -1,0 +1,157 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"syscall"
+	"time"
+
+	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/wire"
+)
+
+const (
+	// lastCalls is how long calls in flight may go on after stdin has ended,
+	// so that requests piped in from a file get their replies.
+	lastCalls = 3 * time.Second
+	// lastWords is how long a client has to read its last replies.
+	lastWords = time.Second
+)
+
+// ServeStdio serves one client until in ends, out fails, ctx ends or the proxy
+// is closed. None of these cancels a call, in the sense of Tools: they interrupt it.
+// A Read of in may still be blocked when it returns.
+func (p *Proxy) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
+	s := p.newSession(grant.Caller{})
+	defer s.end(errClientGone)
+	defer context.AfterFunc(ctx, func() { s.end(errShutdown) })()
+	s.stream = &outbox{framing: lineFraming, write: func(lines []byte) error {
+		_, err := out.Write(lines)
+		if err != nil {
+			s.end(fmt.Errorf("write to the client: %w", err))
+		}
+		return err
+	}}
+	ended := make(chan struct{})
+	c := &stdioConn{client: client{session: s, out: s.stream, gone: ended}, p: p, lines: wire.NewLineReader(in), ended: ended}
+	go c.read()
+
+	var err error
+	select {
+	case <-ended:
+		err = c.err
+	case <-s.ctx.Done():
+		err = context.Cause(s.ctx)
+	}
+	idle := make(chan struct{})
+	go func() {
+		defer close(idle)
+		c.busy.Lock() // never released: no more work may begin
+	}()
+	select {
+	case <-idle:
+	case <-s.ctx.Done():
+	case <-time.After(lastCalls):
+	}
+	s.end(errClientGone)
+	last, cancel := context.WithTimeout(context.Background(), lastWords)
+	defer cancel()
+	select {
+	case <-idle:
+	case <-last.Done():
+	}
+	c.out.finish(last)
+
+	for _, usual := range []error{io.EOF, io.ErrClosedPipe, syscall.EPIPE, errShutdown} {
+		if errors.Is(err, usual) {
+			return nil
+		}
+	}
+	return err
+}
+
+type stdioConn struct {
+	client
+	p     *Proxy
+	lines *wire.LineReader
+	busy  sync.RWMutex // read-locked by each request until it is answered
+	ended chan struct{}
+	err   error // set before ended is closed
+}
+
+// read takes messages until one is a request. Then it passes the reading on to a
+// new goroutine and runs the request itself, which thus waits for no scheduler.
+func (c *stdioConn) read() {
+	for c.session.ctx.Err() == nil {
+		c.out.awaitRoom(c.session.ctx)
+		line, err := c.lines.Next()
+		if _, tooLarge := errors.AsType[*wire.TooLargeError](err); err != nil && !tooLarge {
+			c.err = fmt.Errorf("read from the client: %w", err)
+			close(c.ended)
+			return
+		}
+		if !c.busy.TryRLock() {
+			return
+		}
+		work := c.take(line, err)
+		if work != nil {
+			go c.read()
+			work()
+		}
+		c.busy.RUnlock()
+		if work != nil {
+			return
+		}
+	}
+}
+
+// take handles what must keep its order, and returns the rest of the work, if any.
+func (c *stdioConn) take(line []byte, err error) (work func()) {
+	if batch, ok := wire.Batch(line); ok {
+		run, err := c.p.acceptBatch(c.client, batch)
+		if err != nil {
+			c.out.post(wire.Message{Error: err})
+			return nil
+		}
+		return func() {
+			if replies := run(); len(replies) > 0 {
+				c.out.send(encodeBatch(replies))
+			}
+		}
+	}
+	var m wire.Message
+	if err == nil {
+		m, err = wire.Parse(line)
+	}
+	switch {
+	case err != nil:
+		if reply, ok := c.reject(m, err); ok {
+			c.out.post(reply)
+		}
+		return nil
+	case m.Method == wire.NotifyInitialized && m.IsNotification():
+		// The process has no other client, so a question outside any call is this one's.
+		c.session.mu.Lock()
+		sole := &request{client: c.client, p: c.p, caller: c.session.id, ctx: c.session.ctx, capabilities: c.session.capabilities}
+		c.session.mu.Unlock()
+		c.p.fleet.SetSoleCaller(sole)
+		return nil
+	case !m.IsRequest():
+		c.session.receive(m)
+		return nil
+	}
+	r := c.p.accept(c.client, m)
+	work = func() {
+		if reply, ok := r.run(); ok {
+			c.out.send(reply.Append)
+		}
+	}
+	if m.Method == wire.MethodInitialize || m.Method == wire.MethodSetLevel { // later requests depend on them
+		work()
+		return nil
+	}
+	return work
+}
