@@ -25,7 +25,8 @@ type ignoreRule struct {
 type ignoreRules []ignoreRule
 
 // rulesAbove returns the rules that folders above dir lay on it, from the top
-// of the checkout down, or from root if there is no checkout.
+// of the checkout down, or from root if there is no checkout. If they ignore
+// dir or a folder on the way, they are dropped there: dir was asked for.
 func rulesAbove(root, dir string) (rules ignoreRules) {
 	top := checkoutTop(dir)
 	if top == "" {
@@ -35,6 +36,9 @@ func rulesAbove(root, dir string) (rules ignoreRules) {
 	if rel, _ := inside(top, dir); rel != "." {
 		for part := range strings.SplitSeq(rel, "/") {
 			rules, top = rules.with(top, ".gitignore"), filepath.Join(top, part)
+			if rules.ignore(top, true) {
+				rules = nil
+			}
 		}
 	}
 	return rules
@@ -70,16 +74,25 @@ func parseIgnore(dir, text string) (rules ignoreRules) {
 		glob, r.negated = strings.CutPrefix(glob, "!")
 		glob, r.dirOnly = strings.CutSuffix(glob, "/")
 		r.anchored = strings.Contains(glob, "/")
-		// Where git and doublestar differ: a/** does not match a, and braces are plain.
-		if strings.HasSuffix(glob, "/**") {
-			glob += "/*"
-		}
-		r.glob = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`).Replace(strings.TrimPrefix(glob, "/"))
-		if doublestar.ValidatePattern(r.glob) {
+		if r.glob = fromGitGlob(strings.TrimPrefix(glob, "/")); doublestar.ValidatePattern(r.glob) {
 			rules = append(rules, r)
 		}
 	}
 	return rules
+}
+
+// fromGitGlob rewrites what git and doublestar read differently: to git, a/**
+// does not match a, braces are plain, and a range may hold named classes.
+func fromGitGlob(glob string) string {
+	if strings.HasSuffix(glob, "/**") {
+		glob += "/*"
+	}
+	if !strings.ContainsAny(glob, "{}:") {
+		return glob
+	}
+	return strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`,
+		"[:digit:]", "0-9", "[:xdigit:]", "0-9a-fA-F", "[:lower:]", "a-z", "[:upper:]", "A-Z",
+		"[:alpha:]", "a-zA-Z", "[:alnum:]", "a-zA-Z0-9", "[:space:]", " \t-\r", "[:blank:]", " \t").Replace(glob)
 }
 
 // ignore reports whether the rules leave out the file or folder at abs.

@@ -39,6 +39,13 @@ func OpenRepo(ctx context.Context, f Folder, worktreesDir string) (*Repo, error)
 		return nil, fmt.Errorf("a worktree needs git: %w", err)
 	}
 	r := &Repo{git: g.in(filepath.FromSlash(top)), prefix: prefix, workspace: v, dir: realPath(worktreesDir)}
+	if prefix != "" {
+		// Such a repository is not the project's: it may hold a home's dotfiles.
+		ignored := g.do(ctx, "check-ignore", "--quiet", "--", v.dir) == nil
+		if ignored || slices.Contains(f.Environ, "HOME="+r.git.dir) {
+			return nil, fmt.Errorf("a worktree needs git: the workspace is not part of the git repository in %s; run git init in it", r.git.dir)
+		}
+	}
 	if r.common, err = r.git.run(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir"); err != nil {
 		return nil, err
 	}

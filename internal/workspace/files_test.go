@@ -1,0 +1,242 @@
+//go:build unix
+
+package workspace
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"mcp-agent-proxy/internal/grant"
+)
+
+func TestPathsStayWithinRights(t *testing.T) {
+	p := newProject(t, files{
+		"src/a.go": "a", "docs/b.md": "b", ".env": "KEY", "secrets/k": "KEY", "tls/id.key": "KEY", ".git/config": "KEY",
+		"proxy.json": "KEY", "state/db": "KEY", "../outside/x": "KEY",
+	})
+	p.Rights = grant.Grant{Write: grant.Scope{Roots: []string{"src"}}, DeniedPaths: [][]string{{"secrets/**"}}}
+	p.Protected = []string{p.path("proxy.json"), p.path("state")}
+	for name, target := range (files{
+		"out": "../../outside", "abs": p.path("../outside/x"), "new-out": "../../outside/new", "env": "../.env", "git": "../.git",
+		"vault": "../secrets", "config": "../proxy.json", "new-env": "../.env.local", "docs": "../docs", "new-doc": "../docs/new.md",
+		"same": "a.go", "same-abs": p.path("src/a.go"), "loop": "loop",
+	}) {
+		p.link("src/"+name, target)
+	}
+
+	for why, names := range map[string][]string{
+		"outside the workspace": {"../outside/x", "src/../../outside/x", p.path("../outside/x"), "src/out/x", "src/abs", "src/new-out"},
+		"denied path": {".env", "secrets/k", "tls/id.key", ".git/config", "src/.GIT/hooks/x", "proxy.json", "state/db", "src/../.env",
+			"src/env", "src/git/config", "src/vault/k", "src/config", "src/new-env"},
+		"symbolic links": {"src/loop"},
+	} {
+		for _, name := range names {
+			p.refuses("read_file", args{"path": name}, why)
+			p.refuses("search_files", args{"path": name, "pattern": "KEY"}, why)
+			p.refuses("write_file", args{"path": name, "content": "x"}, why)
+			p.refuses("edit_file", args{"path": name, "old_string": "KEY", "new_string": "x"}, why)
+		}
+	}
+	for _, name := range []string{"docs/b.md", "src2/a", "src/docs/b.md", "src/docs/deep/c.md", "src/new-doc"} {
+		p.refuses("write_file", args{"path": name, "content": "x"}, "write scope")
+	}
+	p.refuses("delete_file", args{"path": "src/docs/b.md"}, "write scope")
+	p.refuses("delete_file", args{"path": "src/vault/k"}, "denied path")
+	p.refuses("delete_file", args{"path": "src/out/x"}, "outside the workspace")
+	p.gives("search_files", args{"pattern": "KEY"}, "[no matches]")
+	p.mentions(p.must("list_files", nil), "src/a.go", "!.env", "!secrets", "!.git", "!proxy.json", "!state", "!id.key")
+
+	for _, name := range []string{"src/same", "src/same-abs", p.path("src/a.go"), "docs/../src/a.go"} {
+		p.must("write_file", args{"path": name, "content": name})
+		p.gives("read_file", args{"path": "src/same"}, name)
+	}
+	p.must("delete_file", args{"path": "src/env"})
+	p.holds(files{"src/env": absent, ".env": "KEY", "docs/b.md": "b", "docs/new.md": absent, "../outside/new": absent, "../outside/x": "KEY"})
+}
+
+func TestRootInsideTheState(t *testing.T) {
+	p := newProject(t, files{"a": "a"})
+	p.Protected = []string{filepath.Dir(p.Root)}
+	p.gives("read_file", args{"path": "a"}, "a")
+	p.Protected = []string{p.Root}
+	p.refuses("read_file", args{"path": "a"}, "denied path")
+}
+
+func TestCwd(t *testing.T) {
+	p := newProject(t, files{"web/a": "a", "b": "b", "secrets/k": ""})
+	p.link("up", "..")
+	for cwd, ok := range map[string]bool{"": true, "web": true, "b": false, "none": false, "..": false, "up": false, "secrets": false} {
+		if p.Cwd = cwd; (p.CheckCwd() == nil) != ok {
+			t.Errorf("cwd %q: %v", cwd, p.CheckCwd())
+		}
+	}
+	p.Cwd = "web"
+	p.gives("read_file", args{"path": "../b"}, "b")
+	p.gives("list_files", nil, "a")
+	p.gives("list_files", args{"path": ".."}, "../b\n../up\na")
+	p.at("").refuses("list_files", nil, "--workspace")
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	utf16 := func(s string) string {
+		out := []byte{0xff, 0xfe}
+		for _, r := range s {
+			out = append(out, byte(r), byte(r>>8))
+		}
+		return string(out)
+	}
+	crlf := strings.NewReplacer("\n", "\r\n").Replace
+	for kind, save := range map[string]func(string) string{
+		"plain":  func(s string) string { return s },
+		"CRLF":   crlf,
+		"BOM":    func(s string) string { return "\ufeff" + crlf(s) },
+		"UTF-16": func(s string) string { return utf16(crlf(s)) },
+	} {
+		t.Run(kind, func(t *testing.T) {
+			const name = "mes notes/été 1.txt"
+			p := newProject(t, files{name: save("café\nthé $1\nend")})
+			p.check(os.Chmod(p.path(name), 0o775))
+			p.gives("read_file", args{"path": name}, "café\nthé $1\nend")
+			p.gives("search_files", args{"pattern": "^CAFÉ$", "ignore_case": true}, name+":1:café")
+			p.must("edit_file", args{"path": name, "old_string": "café\nthé $1", "new_string": "$1\nné\n"})
+			p.holds(files{name: save("$1\nné\n\nend")})
+			p.must("write_file", args{"path": name, "content": "à\r\nb\n"})
+			p.holds(files{name: save("à\nb\n")})
+			if info, _ := os.Stat(p.path(name)); info.Mode() != 0o775 {
+				t.Errorf("the mode became %v", info.Mode())
+			}
+			p.gives("list_files", nil, name)
+		})
+	}
+}
+
+func TestUnusualFiles(t *testing.T) {
+	p := newProject(t, files{
+		"mixed": "a\r\nb\nc\r\n", "latin1": "caf\xe9\nx = 1\n", "app.bin": "x\x00y", "empty": "", "locked": "x",
+		"dot.png": "\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR", "damaged": "\ufeffx \xe9",
+	})
+	p.check(os.Chmod(p.path("locked"), 0o444))
+	p.check(syscall.Mkfifo(p.path("pipe"), 0o600))
+
+	p.must("edit_file", args{"path": "mixed", "old_string": "c", "new_string": "d"})
+	p.mentions(p.must("read_file", args{"path": "latin1"}), "x = 1", "not UTF-8")
+	p.must("edit_file", args{"path": "latin1", "old_string": "1", "new_string": "2"})
+	p.refuses("write_file", args{"path": "latin1", "content": "caf\ufffd"}, "not UTF-8")
+	p.refuses("edit_file", args{"path": "damaged", "old_string": "x", "new_string": "y"}, "byte-order mark")
+	p.refuses("write_file", args{"path": "locked", "content": "y"}, "read-only")
+	p.refuses("write_file", args{"path": "mixed"}, "content")
+	p.holds(files{"mixed": "a\r\nb\nd\r\n", "latin1": "caf\xe9\nx = 2\n"})
+
+	p.gives("read_file", args{"path": "empty"}, "")
+	p.refuses("read_file", args{"path": "app.bin"}, "binary")
+	p.refuses("read_file", args{"path": "pipe"}, "not a regular file")
+	p.refuses("read_file", args{"path": "."}, "folder")
+	p.refuses("read_file", args{"path": "none"}, "does not exist")
+	p.gives("search_files", args{"pattern": "y"}, "[no matches]")
+	image, err := p.call("read_file", args{"path": "dot.png"})
+	p.check(err)
+	p.mentions(string(image.Content[0]), `"type":"image"`, `"mimeType":"image/png"`, `"data":"iVBORw0K`)
+}
+
+func TestLargeFiles(t *testing.T) {
+	line := strings.Repeat("x", 1023) + "\n"
+	p := newProject(t, files{
+		"big.log": strings.Repeat(line, maxEditBytes/1024) + "the end\n",
+		"min.js":  strings.Repeat("é", 5000) + "needle" + strings.Repeat("é", maxReadBytes) + "\nnext\n",
+	})
+	p.gives("read_file", args{"path": "big.log"}, strings.Repeat(line, 1024)+"[the file goes on; read on with offset 1025]")
+	p.gives("read_file", args{"path": "big.log", "offset": 7, "limit": 1}, line+"[the file goes on; read on with offset 8]")
+	p.gives("read_file", args{"path": "big.log", "offset": maxEditBytes/1024 + 1}, "the end\n")
+	p.refuses("read_file", args{"path": "min.js", "offset": 3}, "past its last line, 2")
+	p.refuses("edit_file", args{"path": "big.log", "old_string": "end", "new_string": ""}, "larger than 32 MiB")
+	p.mentions(p.must("read_file", args{"path": "min.js"}), "line 1 is cut", "!not UTF-8")
+	p.gives("search_files", args{"pattern": "needle", "glob": "*.js"}, "min.js:1:…"+strings.Repeat("é", 50)+"needle"+strings.Repeat("é", 147)+"…")
+}
+
+func TestChangedSinceRead(t *testing.T) {
+	p := newProject(t, files{"a": "one two"})
+	write := args{"path": "a", "content": "mine"}
+	p.must("read_file", args{"path": "a"})
+	p.write(files{"a": "one TWO"})
+	p.refuses("write_file", write, "changed since")
+	p.refuses("delete_file", args{"path": "a"}, "changed since")
+	p.must("edit_file", args{"path": "a", "old_string": "one", "new_string": "1"})
+	p.refuses("write_file", write, "changed since")
+	p.gives("read_file", args{"path": "./a"}, "1 TWO")
+	p.write(files{"a": "1 TWO"}) // saved again, unchanged
+	p.must("write_file", write)
+	p.must("write_file", write)
+
+	p.check(os.Remove(p.path("a")))
+	p.refuses("write_file", write, "changed since")
+	p.refuses("read_file", args{"path": "a"}, "does not exist")
+	p.must("write_file", write)
+	p.must("delete_file", args{"path": "a"})
+	p.must("write_file", write)
+}
+
+func TestEdit(t *testing.T) {
+	p := newProject(t, files{"a": "x x", "shared": "END"})
+	p.refuses("edit_file", args{"path": "a", "old_string": "x", "new_string": "y"}, "occurs 2 times")
+	p.refuses("edit_file", args{"path": "a", "old_string": "z", "new_string": "y"}, "does not occur")
+	p.refuses("edit_file", args{"path": "a", "old_string": "", "new_string": "y"}, "empty")
+	p.refuses("edit_file", args{"path": "b", "old_string": "x", "new_string": "y"}, "does not exist")
+	p.gives("edit_file", args{"path": "a", "old_string": "x", "new_string": "y", "replace_all": true}, "Edited a in 2 places.")
+
+	var agents sync.WaitGroup
+	for range 16 {
+		agents.Go(func() {
+			if _, err := p.at(p.Root).call("edit_file", args{"path": "shared", "old_string": "END", "new_string": ".END"}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	agents.Wait()
+	p.holds(files{"a": "y y", "shared": strings.Repeat(".", 16) + "END"})
+}
+
+func TestListAndSearch(t *testing.T) {
+	p := newProject(t, files{
+		".gitignore": "node_modules/\n", "a.go": "f(x)\nf(y)\n", "src/b.ts": "f(x)", "src/deep/c.js": "", "node_modules/m/i.js": "f(x)",
+	})
+	p.gives("list_files", args{"depth": 1}, ".gitignore\na.go\nsrc/")
+	p.gives("list_files", args{"glob": "*.{js,ts}"}, "src/b.ts\nsrc/deep/c.js")
+	p.gives("list_files", args{"path": "src", "glob": "deep/*"}, "src/deep/c.js")
+	p.gives("list_files", args{"path": "node_modules"}, "node_modules/m/i.js")
+	p.gives("list_files", args{"offset": 1, "limit": 1}, "a.go\n[there are more; narrow with path, glob or depth, or go on with offset 2]")
+	p.gives("search_files", args{"pattern": "f(x)", "literal": true}, "a.go:1:f(x)\nsrc/b.ts:1:f(x)")
+	p.gives("search_files", args{"pattern": "^f", "limit": 1}, "a.go:1:f(x)\n[there are more; narrow the search, or raise limit]")
+	p.refuses("search_files", args{"pattern": "f("}, "set literal")
+	p.refuses("list_files", args{"glob": "[a"}, "not a valid glob")
+}
+
+func TestCheckArguments(t *testing.T) {
+	p := newProject(t, files{".env": "", "a.txt": "", "../state/db": ""})
+	p.Protected = []string{p.path("../state")}
+	p.link("alias", ".env")
+	for value, denied := range map[string]bool{
+		".env": true, "./src/../.env": true, p.path("secrets/k"): true, "alias": true, p.path("../state/db"): true, "~/.ssh/id_rsa": true,
+		"file://" + strings.ReplaceAll(p.path("secrets/k"), " ", "%20"): true, ".git/config": true, "../other/.env": true,
+		"a.txt": false, p.Root: false, ".": false, "": false, "/": false, "../other/secrets/k": false, ".env.example": false,
+		"https://example.com/.env": false, "how do I load .env files?": false, "line\n.env": false,
+	} {
+		quoted, _ := json.Marshal(value)
+		for _, shape := range []string{`{"path":%s}`, `{"n":1e999,"edits":[{"paths":["x",%s]}]}`} {
+			if err := p.CheckArguments(fmt.Appendf(nil, shape, quoted)); (err != nil) != denied {
+				t.Errorf("%q: %v, want denied: %t", value, err, denied)
+			}
+		}
+	}
+	if p.CheckArguments([]byte(`{"files":{".env" : "x"}}`)) == nil || p.CheckArguments([]byte(`{"secrets":true}`)) != nil {
+		t.Error("a member's name should count only if it looks like a path")
+	}
+	if nowhere := p.at(""); nowhere.CheckArguments([]byte(`["a/.env"]`)) == nil || nowhere.CheckArguments([]byte(`["a"]`)) != nil {
+		t.Error("the guard does not work without a workspace")
+	}
+}

@@ -1,0 +1,270 @@
+//go:build unix
+
+package workspace
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"mcp-agent-proxy/internal/task"
+)
+
+// A session is one run's use of a repository.
+type session struct {
+	*project
+	*Repo
+	snapshot string
+}
+
+func (p *project) session() *session {
+	p.Helper()
+	state := p.TempDir()
+	p.Protected = append(p.Protected, state)
+	repo, err := OpenRepo(p.Context(), p.Folder, filepath.Join(state, "worktrees"))
+	p.check(err)
+	snapshot, err := repo.Snapshot(p.Context(), "run")
+	p.check(err)
+	return &session{p, repo, snapshot}
+}
+
+func (s *session) begin(branch string, setup ...string) *project {
+	s.Helper()
+	root, err := s.Worktree(s.Context(), branch, s.snapshot, setup)
+	s.check(err)
+	return s.at(root)
+}
+
+func (s *session) end(branch string) *task.Branch {
+	s.Helper()
+	b, err := s.Finish(s.Context(), branch, s.snapshot, s.snapshot, "label of "+branch)
+	s.check(err)
+	return b
+}
+
+// apply runs a branch's command as the user would, from any folder.
+func (s *session) apply(b *task.Branch) {
+	s.Helper()
+	s.at(s.TempDir()).run("sh", "-c", b.Apply)
+}
+
+func (s *session) hasNoWorktrees() {
+	s.Helper()
+	left, _ := filepath.Glob(filepath.Join(s.dir, "*", "*"))
+	if list := s.project.git("worktree", "list"); strings.Contains(list, "\n") || len(left) > 0 {
+		s.Errorf("left behind: %s\n%q", list, left)
+	}
+}
+
+func TestWorktreeOfADirtyCheckout(t *testing.T) {
+	t.Parallel()
+	p := newRepo(t, files{
+		".gitignore": "*.log\n", "edited é.txt": "1\n", "staged": "1\n", "deleted": "1\n", "old": "to be renamed\n", "crlf": "a\r\nb\r\n",
+		".env": "OLD_KEY\n", "secrets/k": "OLD_KEY\n", "was-file": "1\n", "was-dir/x": "1\n", "untracked-now": "1\n", "run.sh": "",
+	})
+	p.write(files{"staged": "2\n", "secrets/staged": "NEW_KEY\n", ".gitignore": "*.log\nuntracked-now\n"})
+	p.git("add", "-A")
+	p.git("rm", "-q", "--cached", "untracked-now")
+	p.run("rm", "-r", "deleted", "was-file", "was-dir", "secrets/k")
+	p.git("init", "-q", "clone")
+	p.write(files{
+		"edited é.txt": "2\n", "staged": "3\n", "new file": "new\n", ".env": "NEW_KEY\n", "web/.env.local": "NEW_KEY\n", "debug.log": "NEW_KEY",
+		"was-file/x": "2\n", "was-dir": "2\n", "untracked-now": "NEW_KEY", "proxy.json": "NEW_KEY",
+	})
+	p.Protected = []string{p.path("proxy.json")}
+	p.Environ = append(p.Environ, "GIT_INDEX_FILE="+p.path(".git/index")) // as in a hook
+	untouched := p.watchGit()
+	s := p.session()
+	p.write(files{"later": "the user works on\n"})
+	if again, err := s.Snapshot(t.Context(), "run"); again != s.snapshot {
+		t.Errorf("a second snapshot is %s, %v", again, err)
+	}
+
+	w := s.begin("agents/fix")
+	w.holds(files{
+		"edited é.txt": "2\n", "staged": "3\n", "new file": "new\n", "was-file/x": "2\n", "was-dir": "2\n", "deleted": absent, "later": absent,
+		".env": absent, "secrets/k": absent, "secrets/staged": absent, "web/.env.local": absent, "debug.log": absent, "untracked-now": absent, "proxy.json": absent,
+	})
+	w.gives("git_status", nil, "## agents/fix\n[no changes]")
+	w.must("edit_file", args{"path": "edited é.txt", "old_string": "2", "new_string": "agent  "})
+	w.must("edit_file", args{"path": "new file", "old_string": "new", "new_string": "newer"})
+	w.must("edit_file", args{"path": "crlf", "old_string": "b", "new_string": "b\nc"})
+	w.must("write_file", args{"path": "report.log", "content": "ignored, but work"})
+	w.must("delete_file", args{"path": "staged"})
+	w.write(files{"pic.bin": "\x00\x01\xff"})
+	w.run("sh", "-c", "mv old renamed; chmod +x run.sh; ln -s crlf link")
+	b := s.end("agents/fix")
+	p.mentions(b.Diffstat, "edited é.txt", "old => renamed", "9 files changed", "!.env", "!secrets", "!deleted")
+	p.holds(files{"edited é.txt": "2\n"})
+	s.apply(b)
+	p.holds(files{
+		"edited é.txt": "agent  \n", "new file": "newer\n", "link": "a\r\nb\r\nc\r\n", "report.log": "ignored, but work", "staged": absent,
+		"pic.bin": "\x00\x01\xff", "renamed": "to be renamed\n", ".env": "NEW_KEY\n", "later": "the user works on\n",
+	})
+	p.run("test", "-x", "run.sh")
+	p.mentions(p.git("diff-tree", "-p", "main", "agents/fix"), "!KEY", "!.env", "!secrets")
+	p.check(s.Forget(t.Context(), "run"))
+	p.mentions(p.git("for-each-ref"), "agents/fix", "!snapshots")
+	s.hasNoWorktrees()
+	untouched()
+}
+
+func TestApplyWithConvertedLineEnds(t *testing.T) {
+	t.Parallel()
+	p := newRepo(t, nil)
+	p.git("config", "core.autocrlf", "true")
+	p.write(files{"a": "1\r\n2\r\n"})
+	p.commitAll("first")
+	p.write(files{"a": "1\r\n2\r\n3\r\n"})
+	s := p.session()
+	s.begin("b").must("edit_file", args{"path": "a", "old_string": "2", "new_string": "two"})
+	s.apply(s.end("b"))
+	p.holds(files{"a": "1\r\ntwo\r\n3\r\n"})
+}
+
+func TestRepositoryWithoutACommit(t *testing.T) {
+	t.Parallel()
+	p := newRepo(t, nil)
+	p.write(files{"a": "1\n"})
+	s := p.session()
+	s.begin("b").write(files{"a": "2\n"})
+	s.apply(s.end("b"))
+	p.holds(files{"a": "2\n", ".git/index": absent, ".git/refs/heads/main": absent})
+}
+
+func TestWorkspaceInASubfolder(t *testing.T) {
+	t.Parallel()
+	p := newRepo(t, files{"web/a": "1\n", "lib/b": "1\n", ".gitignore": "/scratch\n"})
+	p.write(files{"lib/b": "2\n", ".env": "KEY", "web/secrets/k": "KEY", "scratch/x": ""})
+	s := p.at(p.path("web")).session()
+	w := s.begin("b")
+	w.holds(files{"a": "1\n", "../lib/b": "2\n", "../.env": absent, "secrets/k": absent})
+	w.must("write_file", args{"path": "a", "content": "2\n"})
+	s.apply(s.end("b"))
+	p.holds(files{"web/a": "2\n"})
+
+	for want, other := range map[string]*project{"not in a git repository": newProject(t, nil), "run git init": p.at(p.path("scratch"))} {
+		_, err := OpenRepo(t.Context(), other.Folder, t.TempDir())
+		p.mentions(fmt.Sprint(err), want)
+	}
+}
+
+func TestWorktreeLife(t *testing.T) {
+	t.Parallel()
+	p := newRepo(t, files{"a": "1\n", "lock": "1\n"})
+	s := p.session()
+	if head := p.git("rev-parse", "HEAD"); s.snapshot != head {
+		t.Errorf("the snapshot of a clean checkout is %s, not HEAD", s.snapshot)
+	}
+	setup := []string{"sh", "-c", "echo set >> lock; mkdir deps; echo x > deps/x; chmod 555 deps; echo KEY > .env"}
+	s.begin("idle", setup...).holds(files{"deps/x": "x\n"})
+	if b := s.end("idle"); b != nil {
+		t.Errorf("setup alone made the branch %+v", b)
+	}
+	_, err := s.Worktree(t.Context(), "broken", s.snapshot, []string{"sh", "-c", "echo no network >&2; exit 1"})
+	p.mentions(fmt.Sprint(err), "worktreeSetup", "no network")
+	p.mentions(p.git("branch"), "!idle", "!broken")
+
+	s.begin("b", setup...).write(files{"a": "2\n"})
+	s.begin("b", setup...).holds(files{"a": "2\n", "lock": "1\nset\n"}) // as after a crash
+	first := s.end("b")
+	p.mentions(first.Diffstat, "1 file changed")
+	if diff := cmp.Diff(first, s.end("b")); diff != "" {
+		t.Errorf("finishing again: %s", diff)
+	}
+	w := s.begin("b")
+	w.holds(files{"a": "2\n"})
+	w.git("checkout", "-qb", "its-own") // as an external agent may
+	w.write(files{"c": "committed\n"})
+	w.commitAll("own commit")
+	w.write(files{"d": "not committed\n"})
+	s.apply(s.end("b"))
+	p.holds(files{"a": "2\n", "c": "committed\n", "d": "not committed\n", "lock": "1\n"})
+
+	// A crash during setup leaves a checkout that is not ready.
+	s.begin("half").write(files{"junk": ""})
+	p.check(os.Remove(filepath.Join(s.worktree("half").home, readyFile)))
+	s.begin("half").holds(files{"junk": absent})
+	s.end("half")
+	s.hasNoWorktrees()
+}
+
+func TestWorkThatCannotBeCommittedIsKept(t *testing.T) {
+	t.Parallel()
+	p := newRepo(t, files{"a": "1\n", ".env": "OLD"})
+	p.git("init", "-q", "sub")
+	p.at(p.path("sub")).git("commit", "-q", "--allow-empty", "-m", "sub")
+	p.commitAll("add a submodule")
+	s := p.session()
+	w := s.begin("b")
+	w.git("init", "-q", "clone")
+	work := files{"a": "2\n", "test.pem": "x", "clone/x": "x", "sub/x": "x"}
+	w.write(work)
+	for range 2 {
+		p.mentions(s.end("b").Diffstat, "1 file changed", "kept in "+w.Root, "test.pem", "clone/", "sub/", "!.env")
+	}
+	w.holds(work)
+	w.holds(files{".env": absent})
+}
+
+func TestSixteenAtOnceThenMerge(t *testing.T) {
+	t.Parallel()
+	lines := make([]string, 16)
+	for i := range lines {
+		lines[i] = fmt.Sprintf("bug %d.\n-\n-\n", i)
+	}
+	p := newRepo(t, files{"shared": "old\n"})
+	p.write(files{"shared": strings.Join(lines, "")})
+	defer p.watchGit()()
+	s := p.session()
+	branches, snapshots := make([]task.Branch, 16), make([]string, 16)
+	var tasks sync.WaitGroup
+	for i := range branches {
+		tasks.Go(func() {
+			t.Run(fmt.Sprint(i), func(t *testing.T) {
+				own := &session{project: &project{t, p.Folder}, Repo: s.Repo}
+				var err error
+				own.snapshot, err = s.Snapshot(t.Context(), "second-run")
+				own.check(err)
+				name := fmt.Sprint("agents/", i)
+				own.begin(name).must("edit_file", args{"path": "shared", "old_string": fmt.Sprintf("bug %d.", i), "new_string": "fixed"})
+				branches[i], snapshots[i] = *own.end(name), own.snapshot
+			})
+		})
+	}
+	tasks.Wait()
+	if s.snapshot = snapshots[0]; len(slices.Compact(snapshots)) != 1 {
+		t.Fatalf("one run has the snapshots %q", snapshots)
+	}
+	s.begin("rival").write(files{"shared": strings.Replace(strings.Join(lines, ""), "bug 3.", "other", 1), "extra": ""})
+	branches = slices.Insert(branches, 8, *s.end("rival"))
+
+	_, _, err := s.Merge(t.Context(), "merged", s.snapshot, branches[:1])
+	p.check(err)
+	merged, conflicts, err := s.Merge(t.Context(), "merged", s.snapshot, branches)
+	p.check(err)
+	if diff := cmp.Diff([]Conflict{{"label of rival", "rival", []string{"shared"}}}, conflicts); diff != "" {
+		t.Error(diff)
+	}
+	if none, _, err := s.Merge(t.Context(), "empty", s.snapshot, nil); none != nil || err != nil {
+		t.Errorf("merging nothing gave %+v, %v", none, err)
+	}
+
+	// A task that only tests the merge leaves no branch.
+	root, err := s.Worktree(t.Context(), "verify", merged.Name, nil)
+	p.check(err)
+	want := files{"shared": strings.Repeat("fixed\n-\n-\n", 16), "extra": absent}
+	p.at(root).holds(want)
+	if b, err := s.Finish(t.Context(), "verify", merged.Name, s.snapshot, ""); b != nil || err != nil {
+		t.Errorf("an unchanged worktree gave %+v, %v", b, err)
+	}
+	s.apply(merged)
+	p.holds(want)
+	s.hasNoWorktrees()
+}
