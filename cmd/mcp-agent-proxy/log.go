@@ -1,7 +1,7 @@
 package main
 
 import (
-	"os"
+	"io"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -12,7 +12,7 @@ import (
 // they print, so it says more by default.
 const daemon = "daemon"
 
-func newLogger(level string, cmd *cobra.Command) (*zap.Logger, error) {
+func newLogger(out io.Writer, level string, cmd *cobra.Command) (*zap.Logger, error) {
 	threshold := zap.WarnLevel
 	if _, ok := cmd.Annotations[daemon]; ok {
 		threshold = zap.InfoLevel
@@ -25,5 +25,5 @@ func newLogger(level string, cmd *cobra.Command) (*zap.Logger, error) {
 		EncodeTime: zapcore.ISO8601TimeEncoder, EncodeLevel: zapcore.CapitalLevelEncoder,
 		EncodeDuration: zapcore.StringDurationEncoder, ConsoleSeparator: " ",
 	})
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(printableWriter{os.Stderr})), threshold)), nil
+	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(out), threshold)), nil
 }

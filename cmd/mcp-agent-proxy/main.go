@@ -5,8 +5,15 @@
 // standard output; progress and logs go to standard error.
 package main
 
-import "os"
+import (
+	"os"
+
+	"mcp-agent-proxy/workflow"
+)
 
 func main() {
+	// The binary is also its own helper: these do not return in a process started as one.
+	workflow.Init()
+
 	os.Exit(execute(os.Args[1:]))
 }

@@ -20,11 +20,15 @@ type app struct {
 	logLevel string
 	json     bool // set by the commands that call addJSONFlag
 
-	log *zap.Logger // nil until the command line has been accepted
+	stderr *console
+	log    *zap.Logger // nil until the command line has been accepted
 }
 
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
+		a.serveCommand(),
+		a.toolsCommand(),
+		a.callCommand(),
 		a.loginCommand(),
 		a.versionCommand(),
 	}
@@ -32,15 +36,24 @@ func (a *app) commands() []*cobra.Command {
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "mcp-agent-proxy",
-		Short:         "One MCP endpoint for all your servers, with agents and workflows",
+		Use:   "mcp-agent-proxy",
+		Short: "One MCP endpoint for all your servers, with agents and workflows",
+		Long: `One MCP endpoint for all your servers, with agents and workflows.
+
+With no command it serves MCP on standard input and output, which is how an
+editor starts it. It keeps your servers running, and publishes their tools as
+SERVER__TOOL beside run_agent and run_workflow.`,
+		Example: `  mcp-agent-proxy install cursor --adopt
+  mcp-agent-proxy tools --import ~/.cursor/mcp.json
+  mcp-agent-proxy --http 127.0.0.1:8080`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
 				return err
 			}
-			a.log, err = newLogger(a.logLevel, cmd)
+			a.log, err = newLogger(a.stderr, a.logLevel, cmd)
 			return err
 		},
 	}
@@ -51,6 +64,7 @@ func (a *app) rootCommand() *cobra.Command {
 	f.StringVar(&a.flags.StateDir, "state-dir", "", "the `DIR` that holds runs, memory and tokens")
 	f.StringVar(&a.flags.Model, "model", "", "the agents' model, as `PROVIDER/NAME`")
 	f.StringVar(&a.logLevel, "log-level", "", "debug, info, warn or error (default: info when serving, else warn)")
+	a.makeServe(root)
 	root.AddCommand(a.commands()...)
 	return root
 }
@@ -72,11 +86,15 @@ var errReported = errors.New("failure already reported")
 // execute runs one command line and returns the exit code. The command's
 // context ends on the first interrupt; a second one kills the process.
 func execute(args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
 	context.AfterFunc(ctx, stop)
 
-	a := new(app)
+	a := &app{stderr: &console{out: os.Stderr}}
 	root := a.rootCommand()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
@@ -86,9 +104,12 @@ func execute(args []string) int {
 	case errors.Is(err, errReported):
 		return exitFailure
 	}
-	fmt.Fprintln(os.Stderr, "mcp-agent-proxy:", printable(err.Error()))
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	a.stderr.printf("mcp-agent-proxy: %v", err)
 	if a.log == nil || errors.As(err, new(usageError)) {
-		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		a.stderr.printf("Run '%s --help' for usage.", cmd.CommandPath())
 		return exitUsage
 	}
 	if errors.As(err, new(*config.Error)) {
