@@ -1,17 +1,26 @@
 # The product needs no C compiler, and one setting for every target keeps Go's build cache warm.
-export CGO_ENABLED ?= 0
+export CGO_ENABLED = 0
 
-.PHONY: build test lint bench
+# gotestsum is go test with a summary that lists each skipped test and its reason.
+# -count=1, since Go cannot see that the e2e tests depend on the binary's sources.
+TEST = go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -count=1 -timeout 20m -vet=off
+PKGS = ./...
+
+.PHONY: build test race lint bench cross release-test screenshots
 
 build:
 	go build -o bin/ ./cmd/mcp-agent-proxy
 
 # Needs Go and Node.js. A test that needs another program skips, and says what to install.
 test:
-	go test -count=1 -timeout 20m ./...
+	$(TEST) $(PKGS)
+
+# Through GOFLAGS, the programs that the tests build get the detector too.
+race:
+	CGO_ENABLED=1 GOFLAGS="$$(go env GOFLAGS) -race" $(TEST) $(PKGS)
 
 lint:
-	go vet ./...
+	go vet -tags release ./...
 	golangci-lint run
 
 # Measures forwarding against its targets. To compare with another proxy, set it up in front of
@@ -19,3 +28,14 @@ lint:
 bench: build
 	go build -o bin/ ./bench/mcpload
 	bin/mcpload compare -proxy bin/mcp-agent-proxy -peer "$$PEER" -peer-url "$$PEER_URL" -peer-token "$$PEER_TOKEN" $(BENCH_FLAGS)
+
+cross:
+	GOOS=darwin GOARCH=arm64 go build -ldflags='-s -w' -o /dev/null ./cmd/mcp-agent-proxy
+	GOOS=windows GOARCH=amd64 go build -ldflags='-s -w' -o /dev/null ./cmd/mcp-agent-proxy
+
+# Runs the main job with a binary from a GoReleaser archive, and one installed from a clone.
+release-test:
+	$(TEST) -tags release -run TestRelease ./e2e
+
+screenshots:
+	go test -count=1 -run TestStatusPage ./e2e/page -screenshots $(CURDIR)/docs
