@@ -1,0 +1,34 @@
+package agent
+
+import (
+	"go.uber.org/zap"
+
+	"mcp-agent-proxy/internal/task"
+)
+
+// An External is the job of an agent that is a program of its own and runs its
+// own loop. The caller keeps its time limit and never starts it twice.
+type External struct {
+	Command string
+	Args    []string
+	Env     []string // the program's whole environment
+	Dir     string   // the absolute folder that it works in
+
+	// Options are resolved. Model, if set, is a name that the program knows.
+	Options      task.Options
+	Instructions string // the profile's
+
+	// Tools are served to the program as an MCP server.
+	Tools   Tools
+	Journal Journal
+
+	// The program's permission requests are answered from the fields below.
+	// Root is the absolute path of the checkout or worktree that holds Dir.
+	// CanRead and CanWrite take slash-separated paths relative to it; nil allows nothing.
+	Root              string
+	CanRead, CanWrite func(rel string) bool
+	MayExecute        bool
+
+	Progress func(task.Event) // may be nil
+	Log      *zap.Logger      // may be nil
+}
