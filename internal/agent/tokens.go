@@ -1,6 +1,9 @@
 package agent
 
-import "mcp-agent-proxy/internal/model"
+import (
+	"mcp-agent-proxy/internal/model"
+	"mcp-agent-proxy/internal/task"
+)
 
 // What a request costs beyond its text, at the high end of what providers charge.
 const (
@@ -30,21 +33,21 @@ func (m *meter) scaled(estimate int64) int64 { return int64(float64(estimate) * 
 
 func (m *meter) uncounted(start *startRecord, messages []model.Message) (n int64) {
 	if m.counted == 0 {
-		n = frameTokens + textTokens(start.System)
+		n = frameTokens + task.Tokens(start.System)
 		if len(start.Tools) > 0 {
 			n += toolUseTokens
 		}
 		for _, t := range start.Tools {
-			n += frameTokens + textTokens(t.Name) + textTokens(t.Description) + textTokens(t.InputSchema)
+			n += frameTokens + task.Tokens(t.Name) + task.Tokens(t.Description) + task.Tokens(t.InputSchema)
 		}
 	}
 	for _, msg := range messages[m.counted:] {
-		n += frameTokens + textTokens(msg.Text)
+		n += frameTokens + task.Tokens(msg.Text)
 		if msg.Turn != nil {
 			n += turnTokens(msg.Turn)
 		}
 		for _, r := range msg.Results {
-			n += frameTokens + textTokens(r.CallID) + textTokens(r.Text) + imageTokens*int64(len(r.Images))
+			n += frameTokens + task.Tokens(r.CallID) + task.Tokens(r.Text) + imageTokens*int64(len(r.Images))
 		}
 	}
 	return n
@@ -64,35 +67,9 @@ func (m *meter) calibrate(start *startRecord, messages []model.Message) {
 }
 
 func turnTokens(t *model.Turn) int64 {
-	n := 1 + textTokens(t.Text) + textTokens(t.Thought)
+	n := 1 + task.Tokens(t.Text) + task.Tokens(t.Thought)
 	for _, c := range t.Calls {
-		n += frameTokens + textTokens(c.ID) + textTokens(c.Name) + textTokens(c.Args)
-	}
-	return n
-}
-
-// textTokens estimates from above what text costs. Tokenizers pack only
-// ordinary words and runs of spaces well. Digits, signs, capitals and other
-// scripts can cost a token a byte, and so count as that.
-func textTokens[T ~string | ~[]byte](text T) int64 {
-	const longestWord = 12
-	var n, letters, spaces int64
-	for i := range len(text) {
-		switch c := text[i]; {
-		case c >= 'a' && c <= 'z':
-			if letters%5 == 0 || letters%5 == 3 || letters >= longestWord {
-				n++
-			}
-			letters, spaces = letters+1, 0
-		case c == ' ':
-			joinsWord := i+1 < len(text) && text[i+1]|0x20 >= 'a' && text[i+1]|0x20 <= 'z'
-			if !joinsWord && spaces%4 == 0 {
-				n++
-			}
-			letters, spaces = 0, spaces+1
-		default:
-			n, letters, spaces = n+1, 0, 0
-		}
+		n += frameTokens + task.Tokens(c.ID) + task.Tokens(c.Name) + task.Tokens(c.Args)
 	}
 	return n
 }

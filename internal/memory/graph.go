@@ -1,0 +1,162 @@
+package memory
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+
+	"mcp-agent-proxy/internal/store"
+)
+
+const (
+	entityKind   = "entity"
+	relationKind = "relation"
+
+	maxGraph            = 10000 // entities, and as many relations
+	maxNameBytes        = 200
+	maxDescriptionBytes = 1000
+)
+
+// An Entity is a named thing. Names are compared without regard to case or spacing.
+type Entity struct {
+	Name        string `json:"name"`
+	Type        string `json:"type,omitempty"`
+	Description string `json:"description,omitempty"`
+}
+
+// A Relation leads from one entity to another.
+type Relation struct {
+	From     string `json:"from"`
+	Relation string `json:"relation"`
+	To       string `json:"to"`
+}
+
+// A Graph is a whole graph, or a part of one.
+type Graph struct {
+	Entities  []Entity   `json:"entities"`
+	Relations []Relation `json:"relations"`
+}
+
+func fold(name string) string {
+	return strings.ToLower(norm.NFC.String(strings.Join(strings.Fields(name), " ")))
+}
+
+// key uses a separator that fold leaves in no name.
+func (r Relation) key() string { return fold(r.From) + "\n" + fold(r.Relation) + "\n" + fold(r.To) }
+
+// Graph returns the whole graph.
+func (m *Memory) Graph(ctx context.Context) (Graph, error) {
+	// In this order, a relation that is added meanwhile is not seen without its ends.
+	relations, err := m.store.Facts(ctx, m.scope, relationKind)
+	if err != nil {
+		return Graph{}, err
+	}
+	entities, err := m.store.Facts(ctx, m.scope, entityKind)
+	if err != nil {
+		return Graph{}, err
+	}
+	g := Graph{make([]Entity, len(entities)), make([]Relation, len(relations))}
+	for i, f := range entities {
+		err = cmp.Or(err, json.Unmarshal([]byte(f.Value), &g.Entities[i]))
+	}
+	for i, f := range relations {
+		err = cmp.Or(err, json.Unmarshal([]byte(f.Value), &g.Relations[i]))
+	}
+	return g, err
+}
+
+// Link adds part to the graph, whole or not at all. A relation brings its two
+// entities with it, and an entity keeps the details that part does not give.
+func (m *Memory) Link(ctx context.Context, part Graph) error {
+	if err := part.check(); err != nil {
+		return err
+	}
+	return m.editGraph(ctx, func(old []store.Fact) (changes []store.Fact, _ error) {
+		known := map[string]string{}
+		for _, f := range old {
+			if f.Kind == entityKind {
+				known[f.Name] = f.Value
+			}
+		}
+		put := func(e Entity) string {
+			key := fold(e.Name)
+			var was Entity
+			_ = json.Unmarshal([]byte(known[key]), &was) // a new entity has none
+			e = Entity{cmp.Or(was.Name, strings.TrimSpace(e.Name)), cmp.Or(e.Type, was.Type), cmp.Or(e.Description, was.Description)}
+			if e != was {
+				known[key] = encode(e)
+				changes = append(changes, store.Fact{Kind: entityKind, Name: key, Value: known[key]})
+			}
+			return e.Name
+		}
+		for _, e := range part.Entities {
+			put(e)
+		}
+		for _, r := range part.Relations {
+			r.From, r.To = put(Entity{Name: r.From}), put(Entity{Name: r.To})
+			changes = append(changes, store.Fact{Kind: relationKind, Name: r.key(), Value: encode(r)})
+		}
+		return changes, nil
+	})
+}
+
+// Unlink removes part from the graph, whole or not at all. An entity takes its relations with it.
+func (m *Memory) Unlink(ctx context.Context, part Graph) error {
+	if err := part.check(); err != nil {
+		return err
+	}
+	return m.editGraph(ctx, func(old []store.Fact) (changes []store.Fact, _ error) {
+		gone := map[string]bool{}
+		for _, e := range part.Entities {
+			changes, gone[fold(e.Name)] = append(changes, store.Fact{Kind: entityKind, Name: fold(e.Name)}), true
+		}
+		for _, r := range part.Relations {
+			changes = append(changes, store.Fact{Kind: relationKind, Name: r.key()})
+		}
+		for _, c := range changes {
+			if !slices.ContainsFunc(old, func(f store.Fact) bool { return f.Kind == c.Kind && f.Name == c.Name }) {
+				return nil, fmt.Errorf("the graph has no %s %q, so nothing was removed; check the name", c.Kind, strings.ReplaceAll(c.Name, "\n", " "))
+			}
+		}
+		for _, f := range old {
+			if ends := strings.Split(f.Name, "\n"); f.Kind == relationKind && (gone[ends[0]] || gone[ends[2]]) {
+				changes = append(changes, store.Fact{Kind: relationKind, Name: f.Name})
+			}
+		}
+		return changes, nil
+	})
+}
+
+func (m *Memory) editGraph(ctx context.Context, edit func([]store.Fact) ([]store.Fact, error)) error {
+	err := m.store.EditFacts(ctx, m.scope, []string{entityKind, relationKind}, maxGraph, edit)
+	if errors.Is(err, store.ErrTooManyFacts) {
+		return fmt.Errorf("the graph is full at %d entities or relations, so nothing was added; remove some first", maxGraph)
+	}
+	return err
+}
+
+func (g Graph) check() error {
+	var names []string
+	for _, e := range g.Entities {
+		if len(e.Type) > maxNameBytes || len(e.Description) > maxDescriptionBytes {
+			return fmt.Errorf("an entity's type may have %d bytes, and its description %d; shorten them", maxNameBytes, maxDescriptionBytes)
+		}
+		names = append(names, e.Name)
+	}
+	for _, r := range g.Relations {
+		names = append(names, r.From, r.Relation, r.To)
+	}
+	if len(names) == 0 {
+		return errors.New("give at least one entity or relation")
+	}
+	if slices.ContainsFunc(names, func(name string) bool { return fold(name) == "" || len(name) > maxNameBytes }) {
+		return fmt.Errorf("the name of each entity and relation must have 1 to %d bytes", maxNameBytes)
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+package memory
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"mcp-agent-proxy/internal/search"
+	"mcp-agent-proxy/internal/task"
+)
+
+// maxListed bounds the relations, or the names, in one answer.
+const maxListed = 100
+
+// A graphQuery is graph_query's arguments.
+type graphQuery struct {
+	Entity, To, Relation, Direction string
+	Depth                           float64 // a model may write 2.0
+}
+
+// query answers with a part of g, as JSON, and a remark if there is one.
+func (g Graph) query(q graphQuery) string {
+	if len(g.Entities) == 0 {
+		return "The graph is empty."
+	}
+	if q.Entity == "" {
+		return fmt.Sprintf("The graph has %d entities and %d relations. Among them: %s", len(g.Entities), len(g.Relations), encode(g.names(maxListed)))
+	}
+	entities := map[string]Entity{}
+	for _, e := range g.Entities {
+		entities[fold(e.Name)] = e
+	}
+	for _, name := range []string{q.Entity, q.To} {
+		if _, ok := entities[fold(name)]; !ok && name != "" {
+			return fmt.Sprintf("The graph has no entity %s. Names like it: %s", encode(task.Clip(name, maxNameBytes)), encode(g.namesLike(name)))
+		}
+	}
+	var relations []Relation
+	var remark string
+	w := g.walker(q)
+	if q.To == "" {
+		if relations = w.around(fold(q.Entity), max(int(q.Depth), 1)); len(relations) > maxListed {
+			remark = fmt.Sprintf("\n[These are the nearest %d of %d relations. Narrow the query by relation, direction or depth.]", maxListed, len(relations))
+		}
+	} else {
+		var found bool
+		if relations, found = w.path(fold(q.Entity), fold(q.To)); !found {
+			return "No path leads from the one to the other."
+		} else if len(relations) > maxListed {
+			remark = fmt.Sprintf("\n[These are the first %d of the path's %d relations. Query on from the last.]", maxListed, len(relations))
+		}
+	}
+	part := Graph{Entities: []Entity{entities[fold(q.Entity)]}, Relations: append([]Relation{}, relations[:min(len(relations), maxListed)]...)}
+	for _, r := range part.Relations {
+		for _, name := range []string{r.From, r.To} {
+			// The relations already name an entity that has no details.
+			if e := entities[fold(name)]; e.Type+e.Description != "" && !slices.Contains(part.Entities, e) {
+				part.Entities = append(part.Entities, e)
+			}
+		}
+	}
+	return encode(part) + remark
+}
+
+func (g Graph) names(limit int) []string {
+	names := make([]string, min(limit, len(g.Entities)))
+	for i := range names {
+		names[i] = g.Entities[i].Name
+	}
+	return names
+}
+
+func (g Graph) namesLike(name string) []string {
+	like := []string{}
+	if near := task.Nearest(name, g.names(len(g.Entities))); near != "" {
+		like = append(like, near)
+	}
+	docs := make([]search.Doc, len(g.Entities))
+	for i, e := range g.Entities {
+		docs[i] = search.Doc{Name: e.Name, Description: strings.TrimSpace(e.Type + " " + e.Description)}
+	}
+	for _, i := range search.New(docs).Find(name, 10) {
+		if !slices.Contains(like, docs[i].Name) {
+			like = append(like, docs[i].Name)
+		}
+	}
+	return like
+}
+
+// A hop is one way along a relation, between two folded names.
+type hop struct {
+	from, to string
+	relation *Relation
+}
+
+// A walker holds, by entity, the hops that a query may take.
+type walker map[string][]hop
+
+func (g Graph) walker(q graphQuery) walker {
+	w := walker{}
+	for i, r := range g.Relations {
+		if q.Relation != "" && fold(r.Relation) != fold(q.Relation) {
+			continue
+		}
+		from, to := fold(r.From), fold(r.To)
+		if q.Direction != "in" {
+			w[from] = append(w[from], hop{from, to, &g.Relations[i]})
+		}
+		if q.Direction != "out" {
+			w[to] = append(w[to], hop{to, from, &g.Relations[i]})
+		}
+	}
+	return w
+}
+
+// walk goes breadth first, for at most depth hops. It returns every hop that it
+// saw, nearest first, and the one by which it first reached each entity.
+func (w walker) walk(start string, depth int) (seen []hop, reached map[string]hop) {
+	reached = map[string]hop{start: {}}
+	for frontier := []string{start}; depth > 0 && len(frontier) > 0; depth-- {
+		var next []string
+		for _, name := range frontier {
+			for _, h := range w[name] {
+				seen = append(seen, h)
+				if _, ok := reached[h.to]; !ok {
+					reached[h.to], next = h, append(next, h.to)
+				}
+			}
+		}
+		frontier = next
+	}
+	return seen, reached
+}
+
+// around returns the relations within depth hops of start, nearest first.
+func (w walker) around(start string, depth int) (relations []Relation) {
+	hops, _ := w.walk(start, depth)
+	listed := map[*Relation]bool{}
+	for _, h := range hops {
+		if !listed[h.relation] {
+			relations, listed[h.relation] = append(relations, *h.relation), true
+		}
+	}
+	return relations
+}
+
+// path returns a shortest path, in order.
+func (w walker) path(start, end string) (relations []Relation, found bool) {
+	_, reached := w.walk(start, maxGraph)
+	h, found := reached[end]
+	for ; h.relation != nil; h = reached[h.from] {
+		relations = append(relations, *h.relation)
+	}
+	slices.Reverse(relations)
+	return relations, found
+}

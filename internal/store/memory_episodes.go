@@ -1,0 +1,171 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"strings"
+	"time"
+)
+
+// An Episode is one thing that an agent remembers.
+type Episode struct {
+	ID         int64     `json:"id"`
+	Text       string    `json:"text"`
+	Importance float64   `json:"importance"`
+	Created    time.Time `json:"created_at"`
+	Run        string    `json:"run_id,omitempty"` // set if it tells of a finished run
+	// Standing orders episodes, whatever the query. The lowest is dropped first.
+	Standing int64 `json:"-"`
+	// Terms find it. They are distinct, and hold only letters, marks and digits.
+	Terms []string `json:"-"`
+}
+
+const episodeColumns = `id, text, importance, created_at, run, standing, terms`
+
+func scanEpisode(row scanner) (e Episode, err error) {
+	var created int64
+	var terms string
+	err = row.Scan(&e.ID, &e.Text, &e.Importance, &created, &e.Run, &e.Standing, &terms)
+	e.Created, e.Terms = time.UnixMilli(created), strings.Fields(terms)
+	return e, err
+}
+
+// each is a table, with the one column value, of the list that a parameter made by jsonList holds.
+func (s *Store) each(parameter string) string {
+	if s.onPostgres() {
+		return `json_array_elements_text(` + parameter + `::text::json)`
+	}
+	return `json_each(` + parameter + `)`
+}
+
+func jsonList[T string | int64](values []T) string {
+	text, _ := json.Marshal(append([]T{}, values...)) // strings and numbers always encode
+	return string(text)
+}
+
+// AddEpisode stores e in place of any episode with its text, and returns its id.
+// It makes room by dropping others, so that the scope holds at most limit.
+func (s *Store) AddEpisode(ctx context.Context, scope Scope, e Episode, limit int) (id int64, err error) {
+	digest, terms := sha256.Sum256([]byte(e.Text)), jsonList(e.Terms)
+	err = s.writeMemory(ctx, scope, func(ctx context.Context, q querier, memory int64) error {
+		if _, err := s.dropEpisodes(ctx, q, memory, `memory = $1 AND digest = $2`, digest[:]); err != nil {
+			return err
+		}
+		count, err := column[int](q.QueryRowContext(ctx, `UPDATE memories SET episodes = episodes + 1 WHERE id = $1 RETURNING episodes`, memory))
+		if err == nil && count > limit {
+			// After the limit has been lowered, the excess goes a batch at a time.
+			const batch = 1000
+			_, err = s.dropEpisodes(ctx, q, memory,
+				`id IN (SELECT id FROM episodes WHERE memory = $1 ORDER BY standing, id LIMIT $2)`, min(count-limit, batch))
+		}
+		if err != nil {
+			return err
+		}
+		id, err = column[int64](q.QueryRowContext(ctx, `INSERT INTO episodes (memory, digest, standing, importance, created_at, run, terms, text)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING id`,
+			memory, digest[:], e.Standing, e.Importance, e.Created.UnixMilli(), e.Run, strings.Join(e.Terms, " "), blob(e.Text)))
+		if err != nil {
+			return err
+		}
+		if err := exec(ctx, q, `INSERT INTO postings (memory, term, standing, episode) SELECT $1, value, $3, $4 FROM `+s.each("$2"),
+			memory, terms, e.Standing, id); err != nil {
+			return err
+		}
+		// Without a WHERE, SQLite takes ON CONFLICT for the start of a join.
+		return exec(ctx, q, `INSERT INTO terms (memory, term, episodes) SELECT $1, value, 1 FROM `+s.each("$2")+` WHERE true
+			ON CONFLICT (memory, term) DO UPDATE SET episodes = terms.episodes + 1`, memory, terms)
+	})
+	return id, err
+}
+
+// DeleteEpisode reports whether the scope held the episode.
+func (s *Store) DeleteEpisode(ctx context.Context, scope Scope, id int64) (found bool, err error) {
+	err = s.writeMemory(ctx, scope, func(ctx context.Context, q querier, memory int64) error {
+		found, err = s.dropEpisodes(ctx, q, memory, `memory = $1 AND id = $2`, id)
+		return err
+	})
+	return found, err
+}
+
+// dropEpisodes deletes the episodes that meet a condition on memory and arg, and their part of the index.
+func (s *Store) dropEpisodes(ctx context.Context, q querier, memory int64, condition string, arg any) (found bool, err error) {
+	dropped, err := collect(ctx, q, scanEpisode, `DELETE FROM episodes WHERE `+condition+` RETURNING `+episodeColumns, memory, arg)
+	if err != nil || len(dropped) == 0 {
+		return false, err
+	}
+	its := `memory = $1 AND term IN (SELECT value FROM ` + s.each("$2") + `)`
+	for _, e := range dropped {
+		terms := jsonList(e.Terms)
+		for _, do := range []work{
+			statement(`DELETE FROM postings WHERE `+its+` AND standing = $3 AND episode = $4`, memory, terms, e.Standing, e.ID),
+			statement(`DELETE FROM terms WHERE `+its+` AND episodes = 1`, memory, terms),
+			statement(`UPDATE terms SET episodes = episodes - 1 WHERE `+its, memory, terms),
+		} {
+			if err := do(ctx, q); err != nil {
+				return false, err
+			}
+		}
+	}
+	return true, exec(ctx, q, `UPDATE memories SET episodes = episodes - $2 WHERE id = $1`, memory, len(dropped))
+}
+
+// Episodes returns at most limit episodes, those of the highest standing first.
+func (s *Store) Episodes(ctx context.Context, scope Scope, limit int) (episodes []Episode, err error) {
+	err = s.readMemory(ctx, scope, func(ctx context.Context, q querier, memory int64) error {
+		episodes, err = collect(ctx, q, scanEpisode,
+			`SELECT `+episodeColumns+` FROM episodes WHERE memory = $1 ORDER BY standing DESC, id DESC LIMIT $2`, memory, limit)
+		return err
+	})
+	return episodes, err
+}
+
+// An EpisodeIndex is one scope's full-text index, for the length of a call to
+// SearchEpisodes. Other processes may write between two of its reads.
+type EpisodeIndex struct {
+	s      *Store
+	q      querier
+	memory int64
+}
+
+// SearchEpisodes calls search, unless the scope holds nothing.
+func (s *Store) SearchEpisodes(ctx context.Context, scope Scope, search func(context.Context, EpisodeIndex) error) error {
+	return s.readMemory(ctx, scope, func(ctx context.Context, q querier, memory int64) error {
+		return search(ctx, EpisodeIndex{s, q, memory})
+	})
+}
+
+// A TermCount says how many episodes have a term.
+type TermCount struct {
+	Term     string
+	Episodes int
+}
+
+// Count returns the number of episodes, and those of terms that occur, rarest first.
+func (x EpisodeIndex) Count(ctx context.Context, terms []string) (total int, counts []TermCount, err error) {
+	counts, err = collect(ctx, x.q, func(row scanner) (c TermCount, err error) {
+		err = row.Scan(&c.Term, &c.Episodes, &total)
+		return c, err
+	}, `SELECT term, episodes, (SELECT episodes FROM memories WHERE id = $1) FROM terms
+		WHERE memory = $1 AND term IN (SELECT value FROM `+x.s.each("$2")+`) ORDER BY episodes, term`, x.memory, jsonList(terms))
+	return total, counts, err
+}
+
+// Having returns the ids of the limit episodes of the highest standing that have term.
+func (x EpisodeIndex) Having(ctx context.Context, term string, limit int) (ids []int64, err error) {
+	// One row of text costs the drivers far less than thousands of rows.
+	text, err := column[[]byte](x.q.QueryRowContext(ctx, `SELECT '[' || coalesce(string_agg(CAST(episode AS TEXT), ','), '') || ']'
+		FROM (SELECT episode FROM postings WHERE memory = $1 AND term = $2 ORDER BY standing DESC, episode DESC LIMIT $3) best`,
+		x.memory, term, limit))
+	if err == nil {
+		err = json.Unmarshal(text, &ids)
+	}
+	return ids, err
+}
+
+// Get returns those of the episodes that Having named which still exist, in any order.
+func (x EpisodeIndex) Get(ctx context.Context, ids []int64) ([]Episode, error) {
+	// "+ 0" keeps the planner from walking all of the scope's episodes.
+	return collect(ctx, x.q, scanEpisode, `SELECT `+episodeColumns+` FROM episodes
+		WHERE memory + 0 = $1 AND id IN (SELECT CAST(value AS BIGINT) FROM `+x.s.each("$2")+`)`, x.memory, jsonList(ids))
+}
