@@ -30,6 +30,7 @@ func (a *app) commands() []*cobra.Command {
 		a.toolsCommand(),
 		a.callCommand(),
 		a.loginCommand(),
+		a.memoryCommand(),
 		a.versionCommand(),
 	}
 }

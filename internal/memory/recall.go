@@ -49,23 +49,22 @@ func (m *Memory) rank(ctx context.Context, query string, count int, unmatched bo
 	var q weighted
 	err := m.store.SearchEpisodes(ctx, m.scope, func(ctx context.Context, index store.EpisodeIndex) error {
 		total, counts, err := index.Count(ctx, queryTerms(query))
-		if err != nil || len(counts) == 0 {
+		if err != nil {
 			return err
 		}
 		q = weighted{total, counts[:min(len(counts), maxQueryTerms)]}
-		found, err = q.candidates(ctx, index, max(count, minCandidates))
+		if found, err = q.candidates(ctx, index, max(count, minCandidates)); err != nil || !unmatched {
+			return err
+		}
+		best, err := index.Best(ctx, max(count, minCandidates))
+		found = append(found, best...)
 		return err
 	})
-	if err == nil && unmatched {
-		var best []Episode
-		best, err = m.store.Episodes(ctx, m.scope, max(count, minCandidates/4))
-		found = append(found, best...)
-	}
 	if err != nil {
 		return nil, err
 	}
-	// A match on common words alone stays weak, even when it is the best there is.
-	scores, full := map[int64]float64{}, q.rarity(1)
+	// A match on words that most episodes have stays weak, even when it is the best there is.
+	scores, full := map[int64]float64{}, 1.0
 	for _, e := range found {
 		scores[e.ID] = q.relevance(e)
 		full = max(full, scores[e.ID])

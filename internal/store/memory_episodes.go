@@ -110,16 +110,6 @@ func (s *Store) dropEpisodes(ctx context.Context, q querier, memory int64, condi
 	return true, exec(ctx, q, `UPDATE memories SET episodes = episodes - $2 WHERE id = $1`, memory, len(dropped))
 }
 
-// Episodes returns at most limit episodes, those of the highest standing first.
-func (s *Store) Episodes(ctx context.Context, scope Scope, limit int) (episodes []Episode, err error) {
-	err = s.readMemory(ctx, scope, func(ctx context.Context, q querier, memory int64) error {
-		episodes, err = collect(ctx, q, scanEpisode,
-			`SELECT `+episodeColumns+` FROM episodes WHERE memory = $1 ORDER BY standing DESC, id DESC LIMIT $2`, memory, limit)
-		return err
-	})
-	return episodes, err
-}
-
 // An EpisodeIndex is one scope's full-text index, for the length of a call to
 // SearchEpisodes. Other processes may write between two of its reads.
 type EpisodeIndex struct {
@@ -146,7 +136,7 @@ func (x EpisodeIndex) Count(ctx context.Context, terms []string) (total int, cou
 	counts, err = collect(ctx, x.q, func(row scanner) (c TermCount, err error) {
 		err = row.Scan(&c.Term, &c.Episodes, &total)
 		return c, err
-	}, `SELECT term, episodes, (SELECT episodes FROM memories WHERE id = $1) FROM terms
+	}, `SELECT term, episodes, (SELECT episodes AS total FROM memories WHERE id = $1) FROM terms
 		WHERE memory = $1 AND term IN (SELECT value FROM `+x.s.each("$2")+`) ORDER BY episodes, term`, x.memory, jsonList(terms))
 	return total, counts, err
 }
@@ -168,4 +158,13 @@ func (x EpisodeIndex) Get(ctx context.Context, ids []int64) ([]Episode, error) {
 	// "+ 0" keeps the planner from walking all of the scope's episodes.
 	return collect(ctx, x.q, scanEpisode, `SELECT `+episodeColumns+` FROM episodes
 		WHERE memory + 0 = $1 AND id IN (SELECT CAST(value AS BIGINT) FROM `+x.s.each("$2")+`)`, x.memory, jsonList(ids))
+}
+
+// Best returns the limit episodes of the highest standing, and as many of those that tell of no run.
+// One that is in both groups comes twice.
+func (x EpisodeIndex) Best(ctx context.Context, limit int) ([]Episode, error) {
+	const best = `SELECT ` + episodeColumns + ` FROM episodes WHERE memory = $1 `
+	const order = `ORDER BY standing DESC, id DESC LIMIT $2`
+	return collect(ctx, x.q, scanEpisode,
+		`SELECT * FROM (`+best+order+`) a UNION ALL SELECT * FROM (`+best+`AND run = '' `+order+`) b`, x.memory, limit)
 }

@@ -23,6 +23,7 @@ CREATE TABLE episodes (
     UNIQUE (memory, digest)
 );
 CREATE INDEX episodes_by_standing ON episodes (memory, standing, id);
+CREATE INDEX notes_by_standing ON episodes (memory, standing, id) WHERE run = '';
 
 CREATE TABLE postings (
     memory   BIGINT NOT NULL,

@@ -23,6 +23,7 @@ CREATE TABLE episodes (
     UNIQUE (memory, digest)
 );
 CREATE INDEX episodes_by_standing ON episodes (memory, standing, id);
+CREATE INDEX notes_by_standing ON episodes (memory, standing, id) WHERE run = '';
 
 -- The full-text index. The databases' own would rank differently from each
 -- other, and both score every match of a common word before they return the best.
