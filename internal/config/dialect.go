@@ -5,23 +5,12 @@ import (
 	"strings"
 )
 
-// A dialect is one editor's reading of a server entry. The values are the
-// names that install takes.
-type dialect string
+// A dialect is one editor's reading of a server entry: one of Clients, or one of the two below.
+type dialect = string
 
 const (
-	dialectOurs           dialect = ""
-	dialectClaudeCode     dialect = "claude-code"
-	dialectClaudeDesktop  dialect = "claude-desktop"
-	dialectCursor         dialect = "cursor"
-	dialectVSCode         dialect = "vscode"
-	dialectWindsurf       dialect = "windsurf"
-	dialectZed            dialect = "zed"
-	dialectCline          dialect = "cline"
-	dialectGemini         dialect = "gemini"
-	dialectCodex          dialect = "codex"
-	dialectOpenCode       dialect = "opencode"
-	dialectOpenCodePasted dialect = "opencode, pasted" // into our file, where ${NAME} works too
+	dialectOurs           = ""
+	dialectOpenCodePasted = "opencode, pasted" // into our file, where ${NAME} works too
 )
 
 // translate rewrites an editor's placeholders as ours, and escapes what that
@@ -32,15 +21,15 @@ func (e *Entry) translate(from dialect) {
 	}
 	e.rewrite(func(text string, place place) string {
 		switch from {
-		case dialectClaudeDesktop, dialectZed, dialectCodex:
+		case ClaudeDesktop, Zed, Codex:
 			text = escapeVariables(text, func(string) bool { return true })
-		case dialectOpenCode:
+		case OpenCode:
 			text = fromOpenCode(escapeVariables(text, func(string) bool { return true }))
 		case dialectOpenCodePasted:
 			return fromOpenCode(text)
-		case dialectGemini:
+		case Gemini:
 			return fromGemini(text, place == inEnv && runtime.GOOS == "windows")
-		case dialectCursor, dialectVSCode, dialectWindsurf, dialectCline:
+		case Cursor, VSCode, Windsurf, Cline:
 			// These write ${env:NAME}. A plain ${NAME} in an argument is for the child.
 			if place == inArgument {
 				text = escapeVariables(text, func(inner string) bool {

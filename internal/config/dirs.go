@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -27,6 +28,27 @@ func (e Env) Lookup(name string) (string, bool) {
 func (e Env) Get(name string) string {
 	value, _ := e.Lookup(name)
 	return value
+}
+
+// ForwardPrefix starts the name under which an editor's entry hands a variable
+// to the proxy. Under its own name, one that the editor lacks or cannot expand
+// would arrive as "" or as its placeholder, and be taken for the value.
+const ForwardPrefix = "MCP_AGENT_PROXY_ENV_"
+
+// withForwarded returns a copy in which the forwarded variables have their own names.
+func (e Env) withForwarded() Env {
+	var out Env
+	for _, pair := range e {
+		if rest, forwarded := strings.CutPrefix(pair, ForwardPrefix); forwarded {
+			name, value, _ := strings.Cut(rest, "=")
+			if _, set := e.Lookup(name); set || slices.Contains([]string{"", "${" + name + "}", "${env:" + name + "}"}, value) {
+				continue
+			}
+			pair = rest
+		}
+		out = append(out, pair)
+	}
+	return out
 }
 
 // Home returns the user's home directory, or "".

@@ -22,6 +22,7 @@ type EditorFile struct {
 	dialect dialect
 	env     Env
 	read    func(path string) ([]byte, error)
+	others  map[string]doc.Node // the files that beside has read
 }
 
 // An EditorServer is one entry of an editor's file, in our spelling.
@@ -41,7 +42,7 @@ type EditorServer struct {
 // ReadEditorFile reads an editor's settings, given as data. The client is a
 // name that install takes, or "" to tell from the file.
 func ReadEditorFile(path, client string, data []byte, environ []string) (*EditorFile, error) {
-	return readEditorFile(path, dialect(client), environ, func(p string) ([]byte, error) {
+	return readEditorFile(path, client, environ, func(p string) ([]byte, error) {
 		if p == path {
 			return data, nil
 		}
@@ -58,22 +59,22 @@ func readEditorFile(path string, from dialect, env Env, read func(string) ([]byt
 	if err != nil {
 		return nil, err
 	}
-	f := &EditorFile{Doc: d, Root: projectRoot(path, env), dialect: cmp.Or(from, detect(d)), env: env, read: read}
+	f := &EditorFile{Doc: d, Root: projectRoot(path, env), dialect: cmp.Or(from, detect(d)), env: env, read: read, others: map[string]doc.Node{}}
 	f.Section = section(d.Root(), f.dialect)
 	if err := f.readServers(f.Section, f.Root); err != nil {
 		return nil, err
 	}
 	switch f.dialect {
-	case dialectClaudeCode:
+	case ClaudeCode:
 		for _, project := range d.Root().Get("projects").Members() {
 			if project.Get("mcpServers").Exists() {
 				err = cmp.Or(err, f.readServers([]string{"projects", project.Key, "mcpServers"}, project.Key))
 			}
 		}
 		err = cmp.Or(err, f.applyClaudeSwitches())
-	case dialectGemini:
+	case Gemini:
 		err = f.applyGeminiSwitches()
-	case dialectOpenCode:
+	case OpenCode:
 		if len(f.Section) == 2 { // version 2 still reads the entries of version 1
 			err = f.readServers([]string{"mcp"}, f.Root)
 		}
@@ -94,24 +95,24 @@ func detect(d *doc.Doc) dialect {
 	servers, mcp := root.Get("mcpServers"), root.Get("mcp")
 	switch {
 	case d.TOML:
-		return dialectCodex
+		return Codex
 	case root.Get("context_servers").Exists():
-		return dialectZed
+		return Zed
 	case servers.Exists():
 	case strings.HasPrefix(filepath.Base(d.Path), "opencode."), slices.ContainsFunc(append(mcp.Members(), mcp.Get("servers").Members()...), isOpenCodeEntry):
-		return dialectOpenCode
+		return OpenCode
 	case root.Get("servers").Exists(), mcp.Get("servers").Exists():
-		return dialectVSCode
+		return VSCode
 	}
 	switch named := dialectByName(d.Path); {
 	case named != dialectOurs:
 		return named
 	case root.Get("numStartups").Exists(), root.Get("projects").Exists():
-		return dialectClaudeCode
+		return ClaudeCode
 	case root.Get("globalShortcut").Exists(), root.Get("preferences").Exists():
-		return dialectClaudeDesktop
+		return ClaudeDesktop
 	case mcp.Exists(), anyEntry(servers, "httpUrl", "trust"):
-		return dialectGemini
+		return Gemini
 	}
 	return dialectOurs
 }
@@ -119,17 +120,17 @@ func detect(d *doc.Doc) dialect {
 func dialectByName(path string) dialect {
 	switch name, dir := filepath.Base(path), filepath.Base(filepath.Dir(path)); {
 	case name == ".claude.json", name == ".mcp.json", name == "mcp-config.json":
-		return dialectClaudeCode
+		return ClaudeCode
 	case name == "claude_desktop_config.json":
-		return dialectClaudeDesktop
+		return ClaudeDesktop
 	case name == "cline_mcp_settings.json":
-		return dialectCline
+		return Cline
 	case name == "mcp_config.json":
-		return dialectWindsurf
+		return Windsurf
 	case dir == ".cursor":
-		return dialectCursor
+		return Cursor
 	case dir == ".gemini":
-		return dialectGemini
+		return Gemini
 	}
 	return dialectOurs
 }
@@ -145,29 +146,29 @@ func looksLikeEditorFile(d *doc.Doc) bool {
 		return !slices.Contains(known, m.Key) && !strings.HasPrefix(doc.Suggest(m.Key, known), "did you mean")
 	})
 	switch from := detect(d); {
-	case dialectByName(d.Path) != dialectOurs, from == dialectCodex, from == dialectZed, from == dialectVSCode, from == dialectOpenCode:
+	case dialectByName(d.Path) != dialectOurs, from == Codex, from == Zed, from == VSCode, from == OpenCode:
 		return true
-	case from == dialectClaudeCode && !foreign:
+	case from == ClaudeCode && !foreign:
 		return slices.ContainsFunc(d.Root().Get("projects").Members(), func(p doc.Node) bool {
 			return p.Get("hasTrustDialogAccepted").Exists() || p.Get("disabledMcpServers").Exists()
 		})
 	default:
-		return foreign && d.Root().Get("mcpServers").Exists() || from == dialectGemini && d.Root().Get("mcp").Exists()
+		return foreign && d.Root().Get("mcpServers").Exists() || from == Gemini && d.Root().Get("mcp").Exists()
 	}
 }
 
 func section(root doc.Node, from dialect) []string {
 	nested := root.Get("mcp", "servers")
 	switch {
-	case from == dialectCodex:
+	case from == Codex:
 		return []string{"mcp_servers"}
-	case from == dialectZed:
+	case from == Zed:
 		return []string{"context_servers"}
-	case from == dialectOpenCode && (!nested.Exists() || isOpenCodeEntry(nested)):
+	case from == OpenCode && (!nested.Exists() || isOpenCodeEntry(nested)):
 		return []string{"mcp"}
-	case from == dialectOpenCode, from == dialectVSCode && nested.Exists():
+	case from == OpenCode, from == VSCode && nested.Exists():
 		return []string{"mcp", "servers"}
-	case from == dialectVSCode && !root.Get("mcpServers").Exists():
+	case from == VSCode && !root.Get("mcpServers").Exists():
 		return []string{"servers"}
 	}
 	return []string{"mcpServers"}
@@ -197,7 +198,7 @@ func projectRoot(path string, env Env) string {
 func (f *EditorFile) readServers(keys []string, project string) error {
 	members, err := doc.Decoder{}.Members(f.Doc.Root().Get(keys...))
 	for _, n := range members {
-		isSetting := f.dialect == dialectOpenCode && len(keys) == 1 && (n.Key == "servers" || n.Key == "timeout") && !isOpenCodeEntry(n)
+		isSetting := f.dialect == OpenCode && len(keys) == 1 && (n.Key == "servers" || n.Key == "timeout") && !isOpenCodeEntry(n)
 		if isSetting || n.Kind() != doc.Object {
 			continue
 		}

@@ -91,9 +91,9 @@ func readEntry(d doc.Decoder, n doc.Node, base Entry, from dialect) (e Entry, pr
 	s.addCodexVariables(&e)
 
 	switch kind := strings.ToLower(strings.NewReplacer("-", "", "_", "").Replace(spelledType)); {
-	case s.HTTPURL != "", kind == "http", kind == "streamablehttp", kind == "" && e.URL != "" && from == dialectCodex:
+	case s.HTTPURL != "", kind == "http", kind == "streamablehttp", kind == "" && e.URL != "" && from == Codex:
 		e.Type = HTTP
-	case kind == "sse", kind == "" && e.URL != "" && from == dialectCline:
+	case kind == "sse", kind == "" && e.URL != "" && from == Cline:
 		e.Type = SSE
 	case kind == "", kind == "remote", kind == "stdio", kind == "local":
 		e.Type = ""
@@ -180,7 +180,7 @@ func (s *spelledEntry) pastedFrom(spelledType string) dialect {
 	case s.Command.Kind() == doc.Array, spelledType == "remote":
 		return dialectOpenCodePasted
 	case s.HTTPURL != "", s.Trust.Exists():
-		return dialectGemini
+		return Gemini
 	}
 	return dialectOurs
 }

@@ -46,7 +46,7 @@ type loader struct {
 
 func newLoader(flags Flags, environ []string, p Places) *loader {
 	return &loader{
-		flags: flags, env: slices.Clone(environ), fromFiles: map[string]bool{}, secrets: secrets{},
+		flags: flags, env: Env(environ).withForwarded(), fromFiles: map[string]bool{}, secrets: secrets{},
 		cfg: &Config{Path: p.Config, StateDir: p.StateDir, Workspace: p.Workspace, stamps: stamps{}},
 	}
 }

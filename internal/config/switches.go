@@ -24,6 +24,9 @@ func (f *EditorFile) beside(elem ...string) (doc.Node, error) {
 	if path == f.Doc.Path {
 		return f.Doc.Root(), nil
 	}
+	if root, ok := f.others[path]; ok {
+		return root, nil
+	}
 	data, err := f.read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return doc.Node{}, nil
@@ -35,12 +38,13 @@ func (f *EditorFile) beside(elem ...string) (doc.Node, error) {
 	if err != nil {
 		return doc.Node{}, err
 	}
+	f.others[path] = d.Root()
 	return d.Root(), nil
 }
 
-// ClaudeSettings lists the files that hold Claude Code's rules for a project,
+// claudeSettings lists the files that hold Claude Code's rules for a project,
 // or for the user if project is "".
-func ClaudeSettings(env Env, project string) []string {
+func claudeSettings(env Env, project string) []string {
 	if project != "" {
 		return []string{filepath.Join(project, ".claude", "settings.json"), filepath.Join(project, ".claude", "settings.local.json")}
 	}
@@ -53,7 +57,7 @@ func (f *EditorFile) applyClaudeSwitches() error {
 	var err error
 	if f.Root != "" {
 		state, err = f.beside(cmp.Or(f.env.Get("CLAUDE_CONFIG_DIR"), f.env.Home()), ".claude.json")
-		for _, file := range append(ClaudeSettings(f.env, ""), ClaudeSettings(f.env, f.Root)...) {
+		for _, file := range append(claudeSettings(f.env, ""), claudeSettings(f.env, f.Root)...) {
 			n, readErr := f.beside(file)
 			settings, err = append(settings, n), cmp.Or(err, readErr)
 		}
@@ -98,13 +102,6 @@ func (f *EditorFile) applyGeminiSwitches() error {
 		for _, n := range layers {
 			allowed := n.Get("mcp", "allowed").Strings()
 			off = off || slices.Contains(n.Get("mcp", "excluded").Strings(), s.Name) || len(allowed) > 0 && !slices.Contains(allowed, s.Name)
-			for _, rule := range append(n.Get("tools", "exclude").Strings(), n.Get("excludeTools").Strings()...) {
-				for _, prefix := range []string{"mcp_" + s.Name + "_", s.Name + "__"} {
-					if tool, ok := strings.CutPrefix(rule, prefix); ok {
-						s.Entry.ExcludeTools = append(s.Entry.ExcludeTools, glob(tool))
-					}
-				}
-			}
 		}
 		s.Entry.Disabled = s.Entry.Disabled || off
 		for j, tool := range s.Entry.IncludeTools { // it also accepts "name(arguments)"
@@ -115,55 +112,55 @@ func (f *EditorFile) applyGeminiSwitches() error {
 	return err
 }
 
-// A ToolRule is one of OpenCode's rules for the tools that Pattern matches,
+// A toolSwitch is one of OpenCode's rules for the tools that pattern matches,
 // which it names SERVER_TOOL.
-type ToolRule struct {
-	Pattern string
-	Effect  string // "allow", "ask" or "deny"
+type toolSwitch struct {
+	pattern string
+	effect  string // "allow", "ask" or "deny"
 }
 
-// OpenCodeRules returns the rules under n in all three spellings. The last that matches wins.
-func OpenCodeRules(n doc.Node) []ToolRule {
-	var rules []ToolRule
+// openCodeSwitches returns the rules under n in all three spellings. The last that matches wins.
+func openCodeSwitches(n doc.Node) []toolSwitch {
+	var rules []toolSwitch
 	for _, m := range n.Get("tools").Members() {
 		effect := "allow"
 		if m.Text() == "false" {
 			effect = "deny"
 		}
-		rules = append(rules, ToolRule{m.Key, effect})
+		rules = append(rules, toolSwitch{m.Key, effect})
 	}
 	for _, m := range n.Get("permission").Members() {
-		rules = append(rules, ToolRule{m.Key, cmp.Or(m.Text(), m.Get("*").Text())})
+		rules = append(rules, toolSwitch{m.Key, cmp.Or(m.Text(), m.Get("*").Text())})
 	}
 	for _, item := range n.Get("permissions").Items() {
 		if cmp.Or(item.Get("resource").Text(), "*") == "*" {
-			rules = append(rules, ToolRule{item.Get("action").Text(), item.Get("effect").Text()})
+			rules = append(rules, toolSwitch{item.Get("action").Text(), item.Get("effect").Text()})
 		}
 	}
 	return rules
 }
 
-// Tools returns the rule as globs over one server's own tool names.
-func (r ToolRule) Tools(server string) []string {
-	if tool, ok := strings.CutPrefix(r.Pattern, server+"_"); ok {
+// tools returns the rule as globs over one server's own tool names.
+func (r toolSwitch) tools(server string) []string {
+	if tool, ok := strings.CutPrefix(r.pattern, server+"_"); ok {
 		return []string{tool}
 	}
-	switch all, _ := path.Match(r.Pattern, server+"_"); {
-	case all && strings.HasSuffix(r.Pattern, "*"):
+	switch all, _ := path.Match(r.pattern, server+"_"); {
+	case all && strings.HasSuffix(r.pattern, "*"):
 		return []string{"*"}
-	case strings.HasPrefix(r.Pattern, "*_"):
-		return []string{r.Pattern[2:], r.Pattern}
-	case strings.HasPrefix(r.Pattern, "*"):
-		return []string{r.Pattern}
+	case strings.HasPrefix(r.pattern, "*_"):
+		return []string{r.pattern[2:], r.pattern}
+	case strings.HasPrefix(r.pattern, "*"):
+		return []string{r.pattern}
 	}
 	return nil
 }
 
 func (f *EditorFile) applyOpenCodeSwitches() {
-	for _, rule := range OpenCodeRules(f.Doc.Root()) {
+	for _, rule := range openCodeSwitches(f.Doc.Root()) {
 		for i := range f.Servers {
-			for _, tool := range globs(rule.Tools(f.Servers[i].Name)) {
-				f.Servers[i].Entry.switchTool(tool, rule.Effect != "deny")
+			for _, tool := range globs(rule.tools(f.Servers[i].Name)) {
+				f.Servers[i].Entry.switchTool(tool, rule.effect != "deny")
 			}
 		}
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/tailscale/hujson"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -95,6 +96,7 @@ type Doc struct {
 	Path string
 	TOML bool
 
+	mark string // the file's byte-order mark, if any
 	text []byte // the file, as Text returns it
 	json []byte // what root was parsed from
 	root hujson.Value
@@ -107,7 +109,31 @@ func Parse(path string, data []byte) (*Doc, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parse(path, text, strings.Contains(strings.ToLower(path[strings.LastIndexAny(path, `/\`)+1:]), ".toml"))
+	d, err := parse(path, text, strings.Contains(strings.ToLower(path[strings.LastIndexAny(path, `/\`)+1:]), ".toml"))
+	if err != nil {
+		return nil, err
+	}
+	for mark := range encodings {
+		if bytes.HasPrefix(data, []byte(mark)) {
+			d.mark = mark
+		}
+	}
+	return d, nil
+}
+
+var encodings = map[string]encoding.Encoding{
+	"\xef\xbb\xbf": unicode.UTF8BOM,
+	"\xff\xfe":     unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+	"\xfe\xff":     unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+}
+
+// Bytes returns the file, in the encoding that it was read in.
+func (d *Doc) Bytes() []byte {
+	if d.mark == "" {
+		return d.text
+	}
+	data, _ := encodings[d.mark].NewEncoder().Bytes(d.text) // valid UTF-8 always encodes
+	return data
 }
 
 func parse(path string, text []byte, isTOML bool) (*Doc, error) {
@@ -119,6 +145,9 @@ func parse(path string, text []byte, isTOML bool) (*Doc, error) {
 		}
 	} else {
 		d.json = withLineFeeds(text)
+	}
+	if at := tooDeep(d.json); at >= 0 {
+		return nil, &Error{File: path, Line: 1 + bytes.Count(d.json[:at], []byte("\n")), Message: fmt.Sprintf("values are nested more than %d deep; close the [ and { before this", maxDepth)}
 	}
 	if d.root, err = hujson.Parse(d.json); err != nil {
 		// Only blanks and comments may come before a value.
@@ -132,6 +161,53 @@ func parse(path string, text []byte, isTOML bool) (*Doc, error) {
 		return nil, d.Root().Errorf("expected an object in { }, found %s", d.Root().describe())
 	}
 	return d, nil
+}
+
+// maxDepth keeps hujson, which recurses without a limit, from overflowing the stack.
+const maxDepth = 1000
+
+// tooDeep returns the offset at which nesting passes maxDepth, or -1.
+func tooDeep(text []byte) int {
+	depth := 0
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '[', '{':
+			if depth++; depth > maxDepth {
+				return i
+			}
+		case ']', '}':
+			depth--
+		case '"':
+			i += stringLength(text[i:]) - 1
+		case '/':
+			i += max(commentLength(text[i:])-1, 0)
+		}
+	}
+	return -1
+}
+
+// stringLength returns the length of the string that text starts with.
+func stringLength(text []byte) int {
+	i := 1
+	for ; i < len(text) && text[i] != '"'; i++ {
+		if text[i] == '\\' {
+			i++
+		}
+	}
+	return i + 1
+}
+
+// commentLength returns the length of the comment that text starts with, or 0.
+func commentLength(text []byte) int {
+	if bytes.HasPrefix(text, []byte("//")) {
+		line, _, _ := bytes.Cut(text, []byte("\n"))
+		return len(line)
+	}
+	if rest, ok := bytes.CutPrefix(text, []byte("/*")); ok {
+		_, after, _ := bytes.Cut(rest, []byte("*/"))
+		return len(text) - len(after)
+	}
+	return 0
 }
 
 // withLineFeeds copies text so that every line, and so every comment, ends in

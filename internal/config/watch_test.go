@@ -1,0 +1,75 @@
+package config
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// watch returns a function that lets the watcher catch up, and says what it reported.
+func (m *machine) watch() func() []string {
+	cfg, err := Load(m.flags, m.env)
+	if err != nil {
+		m.Fatal(err)
+	}
+	events := make(chan string, 100)
+	ctx, cancel := context.WithCancel(context.Background())
+	m.Cleanup(cancel)
+	go Watch(ctx, m.flags, m.env, cfg, func(c *Config) { events <- c.Servers["s"].Command }, func(error) { events <- "broken" })
+	return func() (seen []string) {
+		time.Sleep(5 * time.Second)
+		for len(events) > 0 {
+			seen = append(seen, <-events)
+		}
+		return seen
+	}
+}
+
+func running(command string) string { return `{"mcpServers": {"s": {"command": "` + command + `"}}}` }
+
+func TestWatchFollowsEveryKindOfSave(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(t)
+		path := m.write("conf/config.json", running("a"))
+		seen := m.watch()
+		inPlace := func(text string) func() { return func() { os.WriteFile(path, []byte(text), 0o600) } }
+		renamed := func(name, text string) func() { return func() { m.write(name, text) } }
+		for i, step := range []struct {
+			edit func()
+			want []string
+		}{
+			{func() {}, nil},
+			{renamed("conf/config.json", running("b")), []string{"b"}},
+			{inPlace(running("cc")), []string{"cc"}},
+			{inPlace(running("cc") + " // only a comment"), nil},
+			{inPlace(`{"mcpServers": {`), []string{"broken"}},
+			{inPlace(""), []string{"broken"}},
+			{func() { os.Remove(path) }, []string{"broken"}},
+			{inPlace(running("cc")), []string{"cc"}},
+			{inPlace(`{"import": "~/.cursor/mcp.json", "envFile": "k.env"}`), []string{"broken"}},
+			{renamed("conf/k.env", "C=d"), []string{"broken"}},
+			{renamed(".cursor/mcp.json", running("${env:C}")), []string{"d"}},
+			{renamed("conf/k.env", "C=e"), []string{"e"}},
+			{func() { os.Remove(path); os.Symlink(m.write("dotfiles/c.json", running("f")), path) }, []string{"f"}},
+			{renamed("dotfiles/c.json", running("g")), []string{"g"}},
+		} {
+			step.edit()
+			m.equal([]any{i, seen()}, []any{i, step.want})
+		}
+	})
+}
+
+func TestWatchSeesAConfigAppear(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(t)
+		m.flags.Config = ""
+		seen := m.watch()
+		places, _ := Locate(m.flags, m.env)
+		name, _ := filepath.Rel(m.home, places.Config)
+		m.write(name, running("a"))
+		m.equal(seen(), []string{"a"})
+	})
+}
