@@ -1,0 +1,115 @@
+package e2e
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"maps"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const importsModule = "mcp-agent-proxy/"
+
+// importsLeaves import nothing of this module, so any folder may import them.
+var importsLeaves = []string{"internal/task", "internal/wire", "internal/proc", "internal/search", "liveness"}
+
+// importsAllowed is the design's direction, bottom-up: what else each folder may
+// import of this module, besides itself. A subfolder has its parent's rights.
+var importsAllowed = map[string][]string{
+	"internal/grant":     {},
+	"internal/model":     {},
+	"internal/store":     {},
+	"workflow":           {},
+	"internal/config":    {"internal/grant"},
+	"internal/memory":    {"internal/store"},
+	"internal/workspace": {"internal/config"},
+	"internal/agent":     {"internal/model"},
+	"upstream":           {"internal/grant", "internal/config"},
+	"proxy":              {"internal/grant", "internal/config", "upstream"},
+	"internal/run": {
+		"internal/grant", "internal/config", "internal/store", "internal/memory",
+		"internal/model", "internal/agent", "internal/workspace", "workflow", "upstream",
+	},
+	"tools":            {"internal/grant", "internal/config", "internal/run", "workflow", "upstream"},
+	"internal/metrics": {"internal/run", "upstream"},
+	"internal/web":     {"internal/grant", "internal/store", "internal/run", "upstream"},
+}
+
+// importsAdapters are chosen by the wiring, so only cmd may import them.
+var importsAdapters = []string{"internal/model/anthropic", "internal/model/openai", "internal/agent/acp", "internal/run/temporal"}
+
+// importsForTests never reach the binary, which so holds no fake model.
+var importsForTests = []string{"e2e", "bench", "internal/testenv", "internal/model/modeltest", "internal/model/tinymodel"}
+
+// importsWithin returns the folder of folders that holds pkg, or "".
+func importsWithin(pkg string, folders []string) string {
+	for _, folder := range folders {
+		if pkg == folder || strings.HasPrefix(pkg, folder+"/") {
+			return folder
+		}
+	}
+	return ""
+}
+
+// The files are parsed, not listed by go list, so that those of every system count.
+func TestImportsPointOneWay(t *testing.T) {
+	layers := slices.AppendSeq(slices.Clone(importsLeaves), maps.Keys(importsAllowed))
+	checked := 0
+	err := filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") || strings.Contains(path, "testdata") {
+			return err
+		}
+		pkg := strings.TrimPrefix(filepath.ToSlash(filepath.Dir(path)), "../")
+		if importsWithin(pkg, append([]string{"cmd", "examples"}, importsForTests...)) != "" {
+			return nil
+		}
+		layer := importsWithin(pkg, layers)
+		if layer == "" {
+			t.Errorf("%s has no place in importsAllowed", pkg)
+			return nil
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		allowed := []string{layer}
+		if !slices.Contains(importsLeaves, layer) {
+			allowed = slices.Concat(allowed, importsLeaves, importsAllowed[layer])
+		}
+		for _, spec := range file.Imports {
+			name, _ := strconv.Unquote(spec.Path.Value)
+			target, ours := strings.CutPrefix(name, importsModule)
+			if !ours {
+				continue
+			}
+			checked++
+			if adapter := importsWithin(target, importsAdapters); adapter != "" && importsWithin(pkg, importsAdapters) != adapter {
+				t.Errorf("%s imports the adapter %s, which only cmd may", path, target)
+			} else if importsWithin(target, allowed) == "" {
+				t.Errorf("%s imports %s, against the design's direction", path, target)
+			}
+		}
+		return nil
+	})
+	if err != nil || checked == 0 {
+		t.Fatalf("checked %d imports: %v", checked, err)
+	}
+}
+
+func TestBinaryImportsNoTestPackage(t *testing.T) {
+	deps, err := exec.Command("go", "list", "-deps", importsModule+"cmd/mcp-agent-proxy").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	outside := []string{"github.com/chromedp", "github.com/rogpeppe/go-internal/testscript", "pgregory.net/rapid", "go.uber.org/goleak"}
+	for _, dep := range strings.Fields(string(deps)) {
+		if pkg, ours := strings.CutPrefix(dep, importsModule); ours && importsWithin(pkg, importsForTests) != "" || importsWithin(dep, outside) != "" {
+			t.Errorf("the binary imports %s", dep)
+		}
+	}
+}
