@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -19,43 +20,7 @@ const (
 	statePrefix = "mcp-agent-proxy:"
 	// maxParked bounds the calls that wait for their client to come back.
 	maxParked = 1024
-	// maxQuestions bounds the unanswered questions of one session or exchange.
-	maxQuestions = 1024
 )
-
-// checkQuestion refuses a server's question unless the client said that it can answer.
-func checkQuestion(capabilities json.RawMessage, method string, params json.RawMessage) *wire.Error {
-	var need []string
-	switch method {
-	case wire.MethodListRoots:
-		need = []string{"roots"}
-	case wire.MethodCreateMessage:
-		if need = []string{"sampling"}; !wire.IsNull(wire.Get(params, "tools")) {
-			need = append(need, "tools")
-		}
-	case wire.MethodElicit:
-		need = []string{"elicitation"}
-		if wire.String(wire.Get(params, "mode")) == "url" {
-			need = append(need, "url")
-		} else if wire.Get(capabilities, "elicitation", "url") != nil { // an empty capability means forms
-			need = append(need, "form")
-		}
-	default:
-		return wire.Errorf(wire.CodeMethodNotFound, "clients do not answer %s", method)
-	}
-	if wire.IsNull(wire.Get(capabilities, need...)) {
-		return wire.Errorf(wire.CodeMethodNotFound, "the client does not support %s: it did not declare the capability %s", method, strings.Join(need, "."))
-	}
-	return nil
-}
-
-func errTooManyQuestions() *wire.Error {
-	return wire.Errorf(wire.CodeInternal, "too many questions wait for clients already; try again later")
-}
-
-func (p *Proxy) answerDeadline(ctx context.Context, method string) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, p.askTimeout, wire.Errorf(wire.CodeInternal, "the client did not answer %s within %v", method, p.askTimeout))
-}
 
 // An exchange is one upstream call that may outlast several requests of a modern
 // client. A legacy server asks its questions in the middle of a call, but such a
@@ -86,7 +51,20 @@ func (r *request) forward(params json.RawMessage) (json.RawMessage, error) {
 	if !r.modern || r.target == "" {
 		return r.p.fleet.Forward(r.ctx, r.msg.Method, params, r)
 	}
-	if state := wire.String(wire.Get(params, "requestState")); strings.HasPrefix(state, statePrefix) {
+	result, err := r.forwardModern(params)
+	if failure, ok := errors.AsType[*wire.Error](err); ok && failure.Code == wire.CodeURLElicitation {
+		return r.askToVisit(failure)
+	}
+	return result, err
+}
+
+func (r *request) forwardModern(params json.RawMessage) (json.RawMessage, error) {
+	if state := wire.String(wire.Get(params, "requestState")); state == stateVisited {
+		if err := checkVisited(wire.Get(params, "inputResponses")); err != nil {
+			return nil, err
+		}
+		params = wire.Delete(params, "requestState", "inputResponses")
+	} else if strings.HasPrefix(state, statePrefix) {
 		x := r.p.unpark(state, r)
 		if x == nil {
 			return nil, wire.Errorf(wire.CodeInvalidParams, "the requestState has expired, was used already or belongs to another call; start the call again without it")
@@ -148,8 +126,7 @@ func (x *exchange) attend(r *request) (json.RawMessage, error) {
 			x.abort(errClientGone)
 			return nil, errTooManyQuestions()
 		}
-		return wire.Object(member("resultType", wire.Quote(wire.ResultInputRequired)),
-			member("inputRequests", wire.Object(open...)), member("requestState", wire.Quote(state))), nil
+		return inputRequired(open, state), nil
 	}
 }
 
@@ -200,10 +177,7 @@ func (x *exchange) Ask(ctx context.Context, method string, params json.RawMessag
 	if err := checkQuestion(x.capabilities, method, params); err != nil {
 		return nil, err
 	}
-	if params == nil {
-		params = wire.Object()
-	}
-	q := question{wire.Object(member("method", wire.Quote(method)), member("params", params)), make(chan json.RawMessage, 1)}
+	q := question{inputRequest(method, params), make(chan json.RawMessage, 1)}
 	x.mu.Lock()
 	if len(x.questions) >= maxQuestions {
 		x.mu.Unlock()

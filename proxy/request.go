@@ -139,6 +139,8 @@ func (r *request) run() (reply wire.Message, ok bool) {
 	switch {
 	case r.refused != nil:
 		err = r.refused
+	case r.ctx.Err() != nil: // cancelled, or cut off, before it began
+		err = r.ctx.Err()
 	case !r.p.enter():
 		err = errShutdown
 	default:

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -36,7 +36,7 @@ func (p *Proxy) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) err
 		return err
 	}}
 	ended := make(chan struct{})
-	c := &stdioConn{client: client{session: s, out: s.stream, gone: ended}, p: p, lines: wire.NewLineReader(in), ended: ended}
+	c := &stdioConn{client: client{session: s, out: s.stream, gone: ended}, p: p, lines: wire.NewLineReader(in), idle: make(chan struct{}, 1), ended: ended}
 	go c.read()
 
 	var err error
@@ -46,23 +46,13 @@ func (p *Proxy) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) err
 	case <-s.ctx.Done():
 		err = context.Cause(s.ctx)
 	}
-	idle := make(chan struct{})
-	go func() {
-		defer close(idle)
-		c.busy.Lock() // never released: no more work may begin
-	}()
-	select {
-	case <-idle:
-	case <-s.ctx.Done():
-	case <-time.After(lastCalls):
-	}
+	calls, cancel := context.WithTimeout(s.ctx, lastCalls)
+	defer cancel()
+	c.awaitIdle(calls)
 	s.end(errClientGone)
 	last, cancel := context.WithTimeout(context.Background(), lastWords)
 	defer cancel()
-	select {
-	case <-idle:
-	case <-last.Done():
-	}
+	c.awaitIdle(last)
 	c.out.finish(last)
 
 	for _, usual := range []error{io.EOF, io.ErrClosedPipe, syscall.EPIPE, errShutdown} {
@@ -77,7 +67,8 @@ type stdioConn struct {
 	client
 	p     *Proxy
 	lines *wire.LineReader
-	busy  sync.RWMutex // read-locked by each request until it is answered
+	busy  atomic.Int32  // messages taken and not yet answered
+	idle  chan struct{} // woken when busy falls to zero
 	ended chan struct{}
 	err   error // set before ended is closed
 }
@@ -93,17 +84,26 @@ func (c *stdioConn) read() {
 			close(c.ended)
 			return
 		}
-		if !c.busy.TryRLock() {
-			return
-		}
+		c.busy.Add(1)
 		work := c.take(line, err)
 		if work != nil {
 			go c.read()
 			work()
 		}
-		c.busy.RUnlock()
+		if c.busy.Add(-1) == 0 {
+			wake(c.idle)
+		}
 		if work != nil {
 			return
+		}
+	}
+}
+
+func (c *stdioConn) awaitIdle(ctx context.Context) {
+	for c.busy.Load() > 0 && ctx.Err() == nil {
+		select {
+		case <-c.idle:
+		case <-ctx.Done():
 		}
 	}
 }
