@@ -240,3 +240,37 @@ func TestCheckArguments(t *testing.T) {
 		t.Error("the guard does not work without a workspace")
 	}
 }
+
+func TestLinksToTheConfigStay(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, files{"../dotfiles/proxy.json": "{}", "../keys/list": "K=1", "a.txt": "a"})
+	p.link("proxy.json", "../dotfiles/proxy.json")
+	p.link("conf", "../keys")
+	p.link("other", "a.txt")
+	p.Protected = []string{p.path("proxy.json"), p.path("conf/list")}
+	p.refuses("delete_file", args{"path": "proxy.json"}, "denied path")
+	p.refuses("delete_file", args{"path": "conf"}, "denied path")
+	p.must("delete_file", args{"path": "other"})
+	p.holds(files{"proxy.json": "{}", "conf/list": "K=1", "other": absent})
+}
+
+func TestGitFolderUnderAnotherName(t *testing.T) {
+	t.Parallel()
+	for name, point := range map[string]func(*project){
+		"file":    func(p *project) { p.write(files{".git": "gitdir: ./.bare\n"}) },
+		"symlink": func(p *project) { p.link(".git", ".bare") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newRepo(t, files{"a.txt": "a"})
+			p.check(os.Rename(p.path(".git"), p.path(".bare")))
+			point(p)
+			p.refuses("write_file", args{"path": ".bare/hooks/pre-commit", "content": "x"}, "denied path")
+			p.refuses("read_file", args{"path": ".bare/config"}, "denied path")
+			p.gives("list_files", nil, "a.txt")
+			p.gives("git_status", nil, "## main\n[no changes]")
+			if p.CheckArguments([]byte(`{"path": ".bare/config"}`)) == nil {
+				t.Error("an upstream call may name the git folder")
+			}
+		})
+	}
+}

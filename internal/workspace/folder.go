@@ -62,14 +62,26 @@ type view struct {
 	Folder
 	root      *os.Root
 	dir       string   // Root, with its symlinks resolved
-	protected []string // Protected, likewise
+	protected []string // Protected and the checkout's git folder, likewise
+}
+
+// judge returns a view that can judge paths, but not open them.
+func (f Folder) judge() *view {
+	v := &view{Folder: f, protected: realPaths(f.Protected)}
+	if f.Root != "" {
+		v.dir = realPath(f.Root)
+		if top := checkoutTop(v.dir); top != "" {
+			v.protected = append(v.protected, gitFolder(top))
+		}
+	}
+	return v
 }
 
 func (f Folder) open() (*view, error) {
 	if f.Root == "" {
 		return nil, errors.New("there is no workspace; start the proxy in a project's folder, or with --workspace")
 	}
-	v := &view{Folder: f, dir: realPath(f.Root), protected: realPaths(f.Protected)}
+	v := f.judge()
 	var err error
 	if v.root, err = os.OpenRoot(v.dir); err != nil {
 		return nil, fmt.Errorf("open the workspace: %w", err)
@@ -160,6 +172,15 @@ func (v *view) isProtected(abs string) bool {
 	})
 }
 
+// leadsToProtected reports whether a protected file may be reached by way of the symlink rel.
+func (v *view) leadsToProtected(rel string) bool {
+	target := foldCase(realPath(filepath.Join(v.dir, rel)))
+	return slices.ContainsFunc(v.protected, func(p string) bool {
+		_, ok := inside(target, foldCase(p))
+		return ok
+	})
+}
+
 // show turns a path relative to Root into one that the tools take.
 func (v *view) show(rel string) string {
 	shown, err := filepath.Rel(filepath.Clean(v.Cwd), rel)
@@ -239,6 +260,18 @@ func checkoutTop(dir string) string {
 			return ""
 		}
 	}
+}
+
+// gitFolder returns the folder that a checkout's .git is, links to or, as a file, names.
+func gitFolder(top string) string {
+	dir := filepath.Join(top, ".git")
+	text, _ := os.ReadFile(dir) // fails for a folder
+	if named, ok := strings.CutPrefix(strings.TrimSpace(string(text)), "gitdir: "); ok {
+		if dir = named; !filepath.IsAbs(named) {
+			dir = filepath.Join(top, named)
+		}
+	}
+	return realPath(dir)
 }
 
 // fileError words a file system error in terms of the name that the caller gave.

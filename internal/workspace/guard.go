@@ -20,10 +20,7 @@ const maxPathBytes = 4096
 // server can reach a file by other means, such as a search of its folder.
 // Root must be the real workspace, since that is where servers work.
 func (f Folder) CheckArguments(args json.RawMessage) error {
-	v := &view{Folder: f, protected: realPaths(f.Protected)}
-	if f.Root != "" {
-		v.dir = realPath(f.Root)
-	}
+	v := f.judge()
 	tokens := json.NewDecoder(bytes.NewReader(args))
 	tokens.UseNumber()
 	for {

@@ -190,7 +190,11 @@ func (v *view) deleteFile(_ context.Context, a deleteArgs) (string, error) {
 	case !v.Rights.CanWrite(rel):
 		return "", errScope(a.Path, rel)
 	}
-	if info, err := v.root.Lstat(rel); err == nil && info.Mode().IsRegular() {
+	switch info, err := v.root.Lstat(rel); {
+	case err != nil: // Remove reports it
+	case info.Mode()&fs.ModeSymlink != 0 && v.leadsToProtected(rel):
+		return "", errDenied(a.Path)
+	case info.Mode().IsRegular():
 		if stamp, err := v.stamp(rel); err == nil && v.isStale(rel, stamp) {
 			return "", fileError(a.Path, errStale)
 		}
