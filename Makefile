@@ -39,3 +39,8 @@ release-test:
 
 screenshots:
 	go test -count=1 -run TestStatusPage ./e2e/page -screenshots $(CURDIR)/docs
+
+# Scores find_tools on the catalogs of seven public servers, which it installs from npm.
+.PHONY: ranking
+ranking:
+	go test -count=1 -v -run TestRanking ./internal/search -ranking

@@ -34,10 +34,10 @@ const (
 var fieldWeight = [fieldCount]float64{nameField: 4, summaryField: 1.5, detailField: 0.6, schemaField: 0.4}
 
 const (
-	saturation = 1.5 // BM25's k1
+	saturation = 1.2 // BM25's k1
 	lengthBias = 0.6 // BM25's b
 	// A guess at what the query meant counts for less than its own words.
-	synonymWeight = 0.6
+	synonymWeight = 0.8
 	prefixWeight  = 0.4
 	minPrefix     = 3
 	maxQueryTerms = 64

@@ -9,8 +9,8 @@ delete remove erase drop forget clear
 read get fetch retrieve show view load display
 list enumerate show
 search find query lookup locate grep
-edit update modify change patch replace set
-write save store put
+edit update modify change patch replace rewrite set
+write rewrite overwrite save store put
 run execute evaluate invoke
 start launch begin open
 stop cancel kill close abort
@@ -28,10 +28,12 @@ environment env
 information info metadata details
 url link address
 website site webpage page
-navigate go visit browse
+navigate go visit browse open
 relation relationship edge link
 multiple several many batch
-user member person people
+user member person people account
+history log
+size resize dimensions
 error failure exception`
 
 // synonyms maps each term of the thesaurus to the terms of its groups.
