@@ -1,7 +1,7 @@
 // Package model is what an agent needs of a language model, on any API.
 //
-// Generate makes one attempt and never retries: each attempt needs its own
-// budget reservation, so that is the caller's job. A conversation may only
+// Generate makes at most one attempt that can be billed. Each needs its own
+// budget reservation, so retrying is the caller's job. A conversation may only
 // grow. Its system prompt, tools and earlier messages must stay as they were,
 // because providers bind reasoning state to them and cache by prefix. Messages
 // encode to JSON and back without loss, so a journal can hold them.
@@ -12,6 +12,7 @@ package model
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"mcp-agent-proxy/internal/task"
 )
@@ -31,6 +32,8 @@ type Settings struct {
 	APIKey     string // none is sent if empty
 	KeySetting string // the variable or setting that holds the key, for errors
 	Headers    map[string]string
+	// StallTimeout is how long the provider may send nothing; zero means five minutes.
+	StallTimeout time.Duration
 }
 
 // MaxTools is the most tools that every API accepts in one request.
@@ -85,6 +88,9 @@ type Turn struct {
 	API    string          `json:"api,omitempty"`
 	Origin string          `json:"origin,omitempty"`
 	Native json.RawMessage `json:"native,omitempty"`
+	// Blind says that the provider refused the images that this turn answers.
+	// They stay out of later requests too.
+	Blind bool `json:"blind,omitempty"`
 }
 
 // A Call asks for a tool to be run.

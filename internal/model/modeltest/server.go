@@ -227,6 +227,9 @@ func (s *Server) vet(api api, r *Request) (reply Reply, refused bool) {
 	for _, field := range s.options.Unknown {
 		if gjson.Get(r.Body, field).Exists() {
 			why = fmt.Sprintf("Unsupported parameter: '%s' is not supported with this model.", field)
+			if field == "max_tokens" {
+				why += " Use 'max_completion_tokens' instead."
+			}
 		}
 	}
 	if s.options.NoImages && slices.ContainsFunc(r.Messages, func(m Message) bool { return len(m.Images) > 0 }) {

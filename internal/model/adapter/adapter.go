@@ -1,0 +1,176 @@
+// Package adapter is what the adapters of all model APIs share: it turns an
+// API's wire format into a model.Model.
+//
+// It fits tools, ids and images to what providers accept, sends the key to the
+// configured address alone, gives up on a silent stream, and sorts failures
+// into kinds. It keeps no table of models. When a provider refuses a setting,
+// which costs nothing, the request goes again with the next best one, and the
+// Model remembers what worked.
+package adapter
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/tidwall/gjson"
+
+	"mcp-agent-proxy/internal/model"
+	"mcp-agent-proxy/internal/task"
+)
+
+// An API is one wire format, on its SDK.
+type API interface {
+	Traits() Traits
+	// Levels lists the ways to ask for a level of thinking, the best first.
+	// Asking for nothing is the last resort, and need not be listed.
+	Levels(thinking string) []Level
+	// Body returns the request, to be encoded as JSON.
+	Body(c *Conversation) any
+	// Stream posts body through client, and passes on the data of each event
+	// until the reply ends or event returns false.
+	Stream(ctx context.Context, client HTTPClient, body []byte, event func(data []byte) bool) error
+	NewReader() Reader
+}
+
+// Traits are the fixed facts of an API.
+type Traits struct {
+	Name      string // as in the config
+	PlainKeys bool   // it restricts the names of a schema's properties
+	MinOutput int64  // the lowest output limit that it takes
+}
+
+// A Level is how an API is asked to think. The zero Level asks for nothing.
+type Level struct{ Mode, Effort string }
+
+// HTTPClient is what both SDKs send through.
+type HTTPClient interface {
+	Do(*http.Request) (*http.Response, error)
+}
+
+// A Reader puts one turn together.
+type Reader interface {
+	// Read takes an event or, from a server that does not stream, the whole
+	// reply. It reports whether nothing more is to come.
+	Read(event gjson.Result) (last bool)
+	// Turn returns nil if the events so far are not a whole turn. Every call
+	// passes through c.Accept. Native is to be encoded as JSON.
+	Turn(c *Conversation) (turn *model.Turn, native any)
+	// Failure returns the error that the stream held, if any, with its usage.
+	Failure() (gjson.Result, *task.Usage)
+}
+
+// A Model is an API at one provider.
+type Model struct {
+	api      API
+	traits   Traits
+	settings model.Settings
+	origin   string
+	learned  atomic.Pointer[terms]
+}
+
+// New returns the model that settings name. It sends nothing yet.
+func New(settings model.Settings, api API) *Model {
+	m := &Model{api: api, traits: api.Traits(), settings: settings, origin: settings.Provider + "/" + settings.Name}
+	m.learned.Store(&terms{})
+	return m
+}
+
+// Generate implements model.Model.
+func (m *Model) Generate(ctx context.Context, req *model.Request) (*model.Turn, error) {
+	if req.MaxOutput < m.traits.MinOutput {
+		// Raising the limit would break the budget that set it.
+		return &model.Turn{Stop: model.CutOff, Detail: "the output limit is below the least that the API takes"}, nil
+	}
+	o := offer{terms: *m.learned.Load(), levels: m.api.Levels(req.Thinking), thinking: req.Thinking}
+	for revised := false; ; revised = true {
+		c := m.converse(req, &o)
+		turn, err := m.exchange(ctx, c)
+		if err == nil {
+			if revised {
+				m.learned.Store(&o.terms)
+			}
+			return turn, nil
+		}
+		if r, ok := errors.AsType[*refusal](err); !ok || ctx.Err() != nil || !o.revise(r, c) {
+			return nil, m.explain(ctx, err)
+		}
+	}
+}
+
+// exchange sends one request and reads its reply.
+func (m *Model) exchange(ctx context.Context, c *Conversation) (*model.Turn, error) {
+	body, err := Encode(m.api.Body(c))
+	if err != nil {
+		return nil, &refusal{status: http.StatusBadRequest, message: "the conversation cannot be encoded: " + err.Error()}
+	}
+	ctx, link := dial(ctx, &m.settings)
+	defer link.close()
+	reader := m.api.NewReader()
+	var garbled error
+	err = m.api.Stream(ctx, link, body, func(data []byte) bool {
+		data = bytes.TrimSpace(data)
+		switch {
+		case len(data) == 0 || link.finished:
+		case string(data) == "[DONE]":
+			link.finish()
+		case !json.Valid(data):
+			garbled = errors.New("an event of the reply is not JSON")
+		case reader.Read(gjson.Parse(validText(data))):
+			link.finish()
+		}
+		return garbled == nil
+	})
+	if failure, usage := reader.Failure(); failure.Exists() {
+		return nil, streamRefusal(failure, usage)
+	}
+	// A whole turn counts even if the connection failed after it.
+	if turn, native := reader.Turn(c); turn != nil && garbled == nil {
+		return m.finish(c, turn, native)
+	}
+	return nil, link.failure(ctx, errors.Join(garbled, err))
+}
+
+// finish keeps the promises of model.Turn, whatever the server sent.
+func (m *Model) finish(c *Conversation, turn *model.Turn, native any) (_ *model.Turn, err error) {
+	// Some servers call a turn complete that ran into the limit.
+	if n := len(turn.Calls); turn.Stop == model.Done && turn.Usage != nil && turn.Usage.OutputTokens >= c.MaxOutput &&
+		(n == 0 && turn.Text == "" || n > 0 && turn.Calls[n-1].Broken != "") {
+		turn.Stop = model.CutOff
+	}
+	turn.Blind = c.blind
+	if turn.Stop != model.Done {
+		turn.Calls = nil
+		return turn, nil
+	}
+	turn.API, turn.Origin = m.traits.Name, m.origin
+	if turn.Native, err = Encode(native); err != nil {
+		return nil, &linkError{err: err, began: true}
+	}
+	return turn, nil
+}
+
+// Encode is json.Marshal, but leaves "<" and "&" alone.
+func Encode(v any) (json.RawMessage, error) {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	err := enc.Encode(v)
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), err
+}
+
+// Usage reads a reply's token counts, or returns nil if it has none.
+func Usage(usage gjson.Result, input, output string) *task.Usage {
+	if !usage.IsObject() {
+		return nil
+	}
+	u := task.Usage{InputTokens: max(usage.Get(input).Int(), 0), OutputTokens: max(usage.Get(output).Int(), 0)}
+	// Gemini counts reasoning only in the total.
+	u.OutputTokens = max(u.OutputTokens, usage.Get("total_tokens").Int()-u.InputTokens)
+	return &u
+}
+
+func validText(data []byte) string { return string(bytes.ToValidUTF8(data, []byte("\uFFFD"))) }

@@ -1,0 +1,189 @@
+package adapter
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"mcp-agent-proxy/internal/model"
+	"mcp-agent-proxy/internal/task"
+)
+
+// maxID is the longest id of a call that every API takes.
+const maxID = 40
+
+// A Conversation is a request in a shape that providers accept. The same
+// request always takes the same shape, which keeps its prefix stable.
+type Conversation struct {
+	Model  string
+	System string
+	Tools  []Tool
+	// Messages alternate between the user and the model. A turn has its Native
+	// form only if this model wrote it; otherwise its Calls are ready to be sent.
+	Messages  []model.Message
+	MaxOutput int64
+	Level     Level
+	NoTools   bool // only ever set if there are Tools
+	CacheKey  string
+
+	faulted  []string
+	optional []string        // the words that Faulted has answered false for
+	images   int             // in Messages
+	blind    bool            // the last message's images are withheld
+	ids      map[string]bool // of all calls; made by the first Accept
+}
+
+// Faulted reports whether the provider has refused a request with this
+// lower-case word. Until then Body includes the optional part that it names.
+func (c *Conversation) Faulted(word string) bool {
+	if slices.Contains(c.faulted, word) {
+		return true
+	}
+	c.optional = append(c.optional, word)
+	return false
+}
+
+func (m *Model) converse(req *model.Request, o *offer) *Conversation {
+	c := &Conversation{
+		Model: m.settings.Name, System: req.System, Tools: fitTools(req.Tools, m.traits.PlainKeys),
+		MaxOutput: min(req.MaxOutput, cmp.Or(o.ceiling, req.MaxOutput)), Level: o.level(),
+		NoTools: req.NoTools && len(req.Tools) > 0, CacheKey: req.CacheKey,
+		Messages: make([]model.Message, 0, len(req.Messages)), faulted: o.faulted,
+	}
+	foreign := false // the last turn is another model's
+	for i, msg := range req.Messages {
+		if t := msg.Turn; t != nil {
+			if foreign = t.API != m.traits.Name || t.Origin != m.origin || len(t.Native) == 0; foreign {
+				t = c.translate(t)
+			}
+			if len(t.Calls) > 0 || strings.TrimSpace(t.Text) != "" {
+				c.Messages = append(c.Messages, model.Message{Turn: t})
+			}
+			continue
+		}
+		if n := len(c.Messages); n == 0 || c.Messages[n-1].Turn != nil {
+			c.Messages = append(c.Messages, model.Message{})
+		}
+		user := &c.Messages[len(c.Messages)-1]
+		user.Text = Paragraphs(user.Text, msg.Text)
+		withhold := o.withhold == allImages
+		if answer := nextTurn(req.Messages[i:]); answer != nil {
+			withhold = withhold || answer.Blind
+		} else if o.withhold > 0 {
+			withhold, c.blind = true, true
+		}
+		for _, r := range msg.Results {
+			if foreign {
+				r.CallID = fitID(r.CallID)
+			}
+			r = fitImages(r, withhold)
+			if strings.TrimSpace(r.Text) == "" && (len(r.Images) == 0 || r.IsError) {
+				r.Text = "(no output)"
+			}
+			c.images += len(r.Images)
+			user.Results = append(user.Results, r)
+		}
+	}
+	return c
+}
+
+func nextTurn(messages []model.Message) *model.Turn {
+	for _, m := range messages {
+		if m.Turn != nil {
+			return m.Turn
+		}
+	}
+	return nil
+}
+
+// Paragraphs joins two texts, either of which may be blank.
+func Paragraphs(first, second string) string {
+	switch {
+	case strings.TrimSpace(second) == "":
+		return first
+	case first == "":
+		return second
+	}
+	return first + "\n\n" + second
+}
+
+// translate returns another model's turn, without its reasoning.
+func (c *Conversation) translate(t *model.Turn) *model.Turn {
+	plain := &model.Turn{Text: Paragraphs("", t.Text)}
+	for _, call := range t.Calls {
+		name := fitName(call.Name)
+		if i := slices.IndexFunc(c.Tools, func(t Tool) bool { return t.original == call.Name }); i >= 0 {
+			name = c.Tools[i].Name
+		}
+		plain.Calls = append(plain.Calls, model.Call{ID: fitID(call.ID), Name: name, Args: call.Args})
+	}
+	return plain
+}
+
+func fitID(id string) string {
+	if len(id) <= maxID && isPlain(id, "_-") {
+		return id
+	}
+	return newID(id)
+}
+
+// newID has nine letters and digits, the only form that Mistral's models take.
+func newID(seed string) string { return "c" + digest(seed) }
+
+// Accept repairs a call of the reply, once, before it enters the history. It
+// returns the call both as the agent knows the tool, and as it goes back to the API.
+func (c *Conversation) Accept(id, name, args string) (call, wire model.Call) {
+	if c.ids == nil {
+		c.ids = map[string]bool{}
+		for _, m := range c.Messages {
+			for _, r := range m.Results {
+				c.ids[r.CallID] = true
+			}
+		}
+	}
+	for n := len(c.ids); id == "" || c.ids[id]; n++ {
+		id = newID(strconv.Itoa(n))
+	}
+	c.ids[id] = true
+
+	call = model.Call{ID: id, Name: name}
+	call.Args, call.Broken = parseArguments(args)
+	wire = model.Call{ID: id, Name: name, Args: call.Args}
+	if i := slices.IndexFunc(c.Tools, func(t Tool) bool { return t.Name == name }); i >= 0 {
+		call.Name, call.Args = c.Tools[i].original, c.Tools[i].restore(call.Args)
+	} else {
+		wire.Name = fitName(name)
+	}
+	return call, wire
+}
+
+// parseArguments returns an object in any case: servers reject a history that holds anything else.
+func parseArguments(text string) (args json.RawMessage, broken string) {
+	if value := gjson.Parse(text); value.Type == gjson.String && json.Valid([]byte(text)) {
+		text = value.Str // encoded twice
+	}
+	text = strings.TrimSpace(text)
+	if text == "" || text == "null" {
+		return json.RawMessage("{}"), ""
+	}
+	if err := json.Unmarshal([]byte(text), &args); err != nil {
+		return json.RawMessage("{}"), fmt.Sprintf("its arguments are not valid JSON (%v): %s", err, task.Clip(text, 200))
+	}
+	if args[0] != '{' {
+		return json.RawMessage("{}"), "its arguments are not a JSON object: " + task.Clip(text, 200)
+	}
+	return args, ""
+}
+
+// Arguments reads a call's arguments, which should be a string but may be the object itself.
+func Arguments(value gjson.Result) string {
+	if value.Type == gjson.JSON {
+		return value.Raw
+	}
+	return value.String()
+}

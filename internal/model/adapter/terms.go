@@ -1,0 +1,95 @@
+package adapter
+
+import (
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"mcp-agent-proxy/internal/model"
+)
+
+// terms are what a provider's refusals have taught about one model. Requests
+// share them, so a change copies the slice or map.
+type terms struct {
+	faulted []string       // see Conversation.Faulted
+	rung    map[string]int // by level of thinking, how many of its forms were refused
+	ceiling int64          // the highest output limit, if known
+}
+
+// An offer is the terms on which one request is being tried.
+type offer struct {
+	terms
+	thinking string
+	levels   []Level
+	// Refused images say nothing sure of the model: one of them may be at fault.
+	withhold int // none, newImages or allImages
+}
+
+const (
+	newImages = 1 + iota
+	allImages
+)
+
+func (o *offer) level() Level {
+	if rung := o.rung[o.thinking]; rung < len(o.levels) {
+		return o.levels[rung]
+	}
+	return Level{}
+}
+
+var (
+	aboutLimit    = regexp.MustCompile(`max.?(completion.|output.?|new.)?tokens`)
+	aboutThinking = regexp.MustCompile(`think|reasoning|effort|output_config`)
+	aboutHistory  = regexp.MustCompile(`messages\W|\bitem\b|reasoning_content|signature`)
+	aboutImages   = regexp.MustCompile(`image|\bvision\b|multi-?modal`)
+	// A number that touches a dash is part of a model's name.
+	numbers = regexp.MustCompile(`[\w-]*\d[\w-]*`)
+)
+
+// revise gives up the part of c that r objects to, and reports whether there
+// was one. Each part can be given up only so often, so revising ends.
+func (o *offer) revise(r *refusal, c *Conversation) bool {
+	if kind := r.kind(); r.began || kind == model.Auth || kind == model.ContextFull || r.status == http.StatusTooManyRequests {
+		return false
+	}
+	words := strings.ToLower(r.param + " " + r.message)
+	if limit := limitIn(words, c.MaxOutput); limit > 0 {
+		o.ceiling = limit
+		return true
+	}
+	for _, word := range c.optional {
+		if strings.Contains(words, word) {
+			o.faulted = append(slices.Clip(o.faulted), word)
+			return true
+		}
+	}
+	switch {
+	case c.images > 0 && o.withhold < allImages && aboutImages.MatchString(words):
+		o.withhold++
+	case c.Level != Level{} && aboutThinking.MatchString(words) && !aboutHistory.MatchString(words):
+		rung := map[string]int{}
+		maps.Copy(rung, o.rung)
+		rung[o.thinking]++
+		o.rung = rung
+	default:
+		return false
+	}
+	return true
+}
+
+// limitIn returns the output limit that a complaint about a higher one names, or 0.
+func limitIn(words string, asked int64) (limit int64) {
+	if !aboutLimit.MatchString(words) {
+		return 0
+	}
+	for _, number := range numbers.FindAllString(words, -1) {
+		// Below a thousand, it is more likely an HTTP status.
+		if n, _ := strconv.ParseInt(number, 10, 64); n >= 1000 && n < asked {
+			limit = max(limit, n)
+		}
+	}
+	return limit
+}

@@ -1,0 +1,144 @@
+package adapter
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"strings"
+	"sync"
+
+	"github.com/tidwall/gjson"
+
+	"mcp-agent-proxy/internal/task"
+)
+
+const maxName = 64
+
+// A Tool is a tool as the API sees it.
+type Tool struct {
+	Name, Description string
+	*fitted
+
+	original string // the name that the agent knows
+}
+
+// A fitted schema is shared, and never changes.
+type fitted struct {
+	Schema json.RawMessage
+	keys   map[string]string // the original of each renamed property
+}
+
+// fitTools renames only the tools whose names an API would refuse.
+func fitTools(tools []task.Tool, plainKeys bool) []Tool {
+	taken := make(map[string]bool, len(tools))
+	for _, t := range tools {
+		taken[t.Name] = true
+	}
+	out := make([]Tool, len(tools))
+	for i, t := range tools {
+		name := fitName(t.Name)
+		for name != t.Name && taken[name] {
+			name = tagged(name, name+t.Name)
+		}
+		taken[name] = true
+		out[i] = Tool{Name: name, Description: t.Description, fitted: cachedSchema(t.InputSchema, plainKeys), original: t.Name}
+	}
+	return out
+}
+
+func fitName(name string) string {
+	fit := name
+	if !isPlain(name, "_-") {
+		fit = plain(name)
+	}
+	if fit == "" || fit[0] <= '9' { // Gemini wants neither a digit nor a dash first
+		fit = "_" + fit
+	}
+	if len(fit) > maxName {
+		return tagged(fit, name)
+	}
+	return fit
+}
+
+// tagged ends name with a digest of seed, within the longest name.
+func tagged(name, seed string) string {
+	tag := "_" + digest(seed)
+	return name[:min(len(name), maxName-len(tag))] + tag
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:4])
+}
+
+func isAlphanumeric(r rune) bool {
+	return r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9'
+}
+
+// isPlain reports whether text is a non-empty run of ASCII letters, digits and signs.
+func isPlain(text, signs string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune(signs, r) })
+}
+
+func plain(text string) string {
+	return strings.Map(func(r rune) rune {
+		if isAlphanumeric(r) || r == '-' {
+			return r
+		}
+		return '_'
+	}, text)
+}
+
+// restore gives renamed properties their own names back. A new name ends in a
+// digest, so it means the same at any depth.
+func (f *fitted) restore(args json.RawMessage) json.RawMessage {
+	if len(f.keys) == 0 {
+		return args
+	}
+	return json.RawMessage(f.restoreValue(gjson.ParseBytes(args), 0))
+}
+
+func (f *fitted) restoreValue(value gjson.Result, depth int) string {
+	if value.Type != gjson.JSON || depth > maxDepth {
+		return value.Raw
+	}
+	var members object
+	var items []string
+	value.ForEach(func(key, inner gjson.Result) bool {
+		name, raw := key.Str, f.restoreValue(inner, depth+1)
+		if original, ok := f.keys[name]; ok {
+			name = original
+		}
+		members, items = append(members, member{name, raw}), append(items, raw)
+		return true
+	})
+	if value.IsArray() {
+		return list(items)
+	}
+	return members.String()
+}
+
+// maxCachedBytes bounds the schemas in the cache, which then starts afresh.
+const maxCachedBytes = 8 << 20
+
+// schemas spares each step of each agent the work of fitting the same tools.
+var schemas struct {
+	sync.Mutex
+	fitted map[bool]map[string]*fitted // by plainKeys, then by the original
+	bytes  int
+}
+
+func cachedSchema(schema json.RawMessage, plainKeys bool) *fitted {
+	schemas.Lock()
+	defer schemas.Unlock()
+	if f, ok := schemas.fitted[plainKeys][string(schema)]; ok {
+		return f
+	}
+	if schemas.fitted == nil || schemas.bytes > maxCachedBytes {
+		schemas.fitted, schemas.bytes = map[bool]map[string]*fitted{false: {}, true: {}}, 0
+	}
+	f := fitSchema(schema, plainKeys)
+	schemas.fitted[plainKeys][string(schema)] = f
+	schemas.bytes += len(schema) + len(f.Schema)
+	return f
+}

@@ -1,0 +1,170 @@
+package openai
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	"mcp-agent-proxy/internal/model"
+	"mcp-agent-proxy/internal/model/adapter"
+)
+
+type chat struct {
+	endpoint
+	vendor string // "openai", "gemini" and "openrouter" have ways of their own
+}
+
+// NewChat returns the model that s names, on Chat Completions.
+func NewChat(s model.Settings) model.Model {
+	vendors := map[string]string{"api.openai.com": "openai", "generativelanguage.googleapis.com": "gemini", "openrouter.ai": "openrouter"}
+	return adapter.New(s, &chat{newEndpoint(s, "chat/completions"), cmp.Or(vendors[adapter.Host(s)], s.Provider)})
+}
+
+func (*chat) Traits() adapter.Traits { return adapter.Traits{Name: "openai-chat", MinOutput: 1} }
+
+func (*chat) NewReader() adapter.Reader { return &chatReader{} }
+
+func (a *chat) Levels(thinking string) []adapter.Level {
+	switch a.vendor {
+	case "gemini":
+		return efforts(thinking)
+	case "ollama":
+		return efforts(thinking, "max")
+	}
+	return efforts(thinking, "xhigh")
+}
+
+type chatRequest struct {
+	Model         string `json:"model"`
+	Stream        bool   `json:"stream"`
+	StreamOptions struct {
+		IncludeUsage bool `json:"include_usage"`
+	} `json:"stream_options,omitzero"`
+	MaxTokens           int64     `json:"max_tokens,omitempty"`
+	MaxCompletionTokens int64     `json:"max_completion_tokens,omitempty"`
+	ReasoningEffort     string    `json:"reasoning_effort,omitempty"`
+	Reasoning           reasoning `json:"reasoning,omitzero"`
+	PromptCacheKey      string    `json:"prompt_cache_key,omitempty"`
+	CacheControl        struct {
+		Type string `json:"type"`
+	} `json:"cache_control,omitzero"`
+	ToolChoice string     `json:"tool_choice,omitempty"`
+	Tools      []chatTool `json:"tools,omitempty"`
+	Messages   []any      `json:"messages"` // each a chatMessage, or one encoded before
+}
+
+type chatTool struct {
+	Type     string   `json:"type"`
+	Function function `json:"function"`
+}
+
+type chatMessage struct {
+	Role       string     `json:"role"`
+	Content    any        `json:"content"` // a string, parts, or null beside calls
+	ToolCalls  []chatCall `json:"tool_calls,omitempty"`
+	ToolCallID string     `json:"tool_call_id,omitempty"`
+
+	// A vendor's reasoning state goes back under the name that it came by.
+	ReasoningContent *string           `json:"reasoning_content,omitempty"`
+	Reasoning        string            `json:"reasoning,omitempty"`
+	ReasoningDetails []json.RawMessage `json:"reasoning_details,omitempty"`
+	ExtraContent     json.RawMessage   `json:"extra_content,omitempty"`
+}
+
+type chatCall struct {
+	ID       string `json:"id"`
+	Type     string `json:"type"`
+	Function struct {
+		Name      string `json:"name"`
+		Arguments string `json:"arguments"`
+	} `json:"function"`
+	ExtraContent json.RawMessage `json:"extra_content,omitempty"`
+}
+
+type chatPart struct {
+	Type     string `json:"type"`
+	Text     string `json:"text,omitempty"`
+	ImageURL struct {
+		URL string `json:"url"`
+	} `json:"image_url,omitzero"`
+}
+
+func (a *chat) Body(c *adapter.Conversation) any {
+	r := chatRequest{Model: c.Model, Stream: true, ToolChoice: toolChoice(c)}
+	r.StreamOptions.IncludeUsage = !c.Faulted("stream_options")
+	// A server that wants the newer name says so. One that does not know it, as
+	// Ollama, would ignore it and have no limit.
+	if a.vendor == "openai" || c.Faulted("max_completion_tokens") {
+		r.MaxCompletionTokens = c.MaxOutput
+	} else {
+		r.MaxTokens = c.MaxOutput
+	}
+	switch a.vendor {
+	case "openrouter":
+		r.Reasoning.Effort = c.Level.Effort
+		if strings.HasPrefix(c.Model, "anthropic/") && !c.Faulted("cache_control") {
+			r.CacheControl.Type = "ephemeral"
+		}
+	case "openai":
+		r.ReasoningEffort, r.PromptCacheKey = c.Level.Effort, cacheKey(c)
+	default:
+		r.ReasoningEffort = c.Level.Effort
+	}
+	for _, t := range c.Tools {
+		r.Tools = append(r.Tools, chatTool{"function", function{t.Name, t.Description, t.Schema}})
+	}
+	if c.System != "" {
+		r.Messages = append(r.Messages, chatMessage{Role: "system", Content: c.System})
+	}
+	for _, m := range c.Messages {
+		switch t := m.Turn; {
+		case t == nil:
+			r.Messages = appendUser(r.Messages, m)
+		case t.Native != nil:
+			r.Messages = append(r.Messages, t.Native)
+		default:
+			turn := assistant(t.Text, t.Calls)
+			if a.vendor == "gemini" && len(t.Calls) > 0 { // Google's stand-in for the signature of another model's call
+				turn.ToolCalls[0].ExtraContent = json.RawMessage(`{"google":{"thought_signature":"skip_thought_signature_validator"}}`)
+			}
+			r.Messages = append(r.Messages, turn)
+		}
+	}
+	return r
+}
+
+func assistant(text string, calls []model.Call) chatMessage {
+	m := chatMessage{Role: "assistant", Content: text}
+	if text == "" && len(calls) > 0 {
+		m.Content = nil
+	}
+	for _, call := range calls {
+		c := chatCall{ID: call.ID, Type: "function"}
+		c.Function.Name, c.Function.Arguments = call.Name, string(call.Args)
+		m.ToolCalls = append(m.ToolCalls, c)
+	}
+	return m
+}
+
+// appendUser sends images after the last result, since only a user's message can hold them.
+func appendUser(messages []any, m model.Message) []any {
+	var parts []chatPart
+	for _, r := range m.Results {
+		messages = append(messages, chatMessage{Role: "tool", ToolCallID: r.CallID, Content: cmp.Or(resultText(r), "(see the image below)")})
+		for _, img := range r.Images {
+			picture := chatPart{Type: "image_url"}
+			picture.ImageURL.URL = dataURL(img)
+			parts = append(parts, chatPart{Type: "text", Text: "An image from the result of call " + r.CallID + ":"}, picture)
+		}
+	}
+	switch {
+	case parts != nil && m.Text != "":
+		parts = append(parts, chatPart{Type: "text", Text: m.Text})
+		fallthrough
+	case parts != nil:
+		return append(messages, chatMessage{Role: "user", Content: parts})
+	case m.Text != "":
+		return append(messages, chatMessage{Role: "user", Content: m.Text})
+	}
+	return messages
+}
