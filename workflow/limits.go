@@ -54,6 +54,7 @@ func (l Limits) explain(b breach) error {
 	}
 }
 
-func tooLong(maxBytes int) error {
+// TooLong is the error for a script past its limit.
+func TooLong(maxBytes int) error {
 	return fmt.Errorf("the script is longer than the limit of %d bytes; pass data in args, or raise limits.maxScriptBytes", maxBytes)
 }

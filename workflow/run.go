@@ -66,7 +66,7 @@ func (h *host) run(ctx context.Context) error {
 	case strings.TrimSpace(h.script.Source) == "":
 		return errors.New("the script is empty; write one that returns a value")
 	case len(h.script.Source) > h.script.Limits.ScriptBytes:
-		return tooLong(h.script.Limits.ScriptBytes)
+		return TooLong(h.script.Limits.ScriptBytes)
 	case len(h.script.Args) > 0 && !json.Valid(h.script.Args):
 		return errors.New("args are not valid JSON")
 	}
@@ -125,7 +125,7 @@ func (h *host) answer(ctx context.Context, r request) (reply, error) {
 			return refused(err)
 		}
 		if len(source) > h.script.Limits.ScriptBytes {
-			return mistake(tooLong(h.script.Limits.ScriptBytes)), nil
+			return mistake(TooLong(h.script.Limits.ScriptBytes)), nil
 		}
 		return reply{Value: source}, nil
 	case opIdle:

@@ -33,7 +33,7 @@ func ReadFile(path string, maxBytes int) (string, error) {
 	case err != nil:
 		return "", fmt.Errorf("read script: %w", err)
 	case len(text) > maxBytes:
-		return "", fmt.Errorf("%s: %w", path, tooLong(maxBytes))
+		return "", fmt.Errorf("%s: %w", path, TooLong(maxBytes))
 	case !utf8.Valid(text) || slices.Contains(text, 0):
 		return "", fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", path)
 	}

@@ -111,9 +111,15 @@ func (r *Repo) Snapshot(ctx context.Context, runID string) (commit string, err e
 	return commit, nil
 }
 
-// Forget drops a run's snapshot. Its branches stay, and keep what they need of it.
-func (r *Repo) Forget(ctx context.Context, runID string) error {
-	return r.git.do(ctx, "update-ref", "-d", snapshotRef(runID))
+// Forget drops the snapshots of runs. Their branches stay, and keep what they need of them.
+func (r *Repo) Forget(ctx context.Context, runIDs ...string) error {
+	refs, err := r.git.run(ctx, "for-each-ref", "--format=%(refname)", snapshotRef(""))
+	for _, ref := range strings.Fields(refs) {
+		if err == nil && slices.Contains(runIDs, strings.TrimPrefix(ref, snapshotRef(""))) {
+			err = r.git.do(ctx, "update-ref", "-d", ref)
+		}
+	}
+	return err
 }
 
 // committable splits off the changes that no commit of ours may hold: denied

@@ -1,0 +1,203 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+
+	"mcp-agent-proxy/internal/agent"
+	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/memory"
+	"mcp-agent-proxy/internal/task"
+)
+
+// runAgent drives an agent in its folder.
+func (d *driver) runAgent(ctx context.Context) *result {
+	if d.spec.Tree != nil {
+		return d.inWorktree(ctx)
+	}
+	return d.agentAt(ctx, d.spec.Workspace)
+}
+
+// agentAt drives an agent whose files are at root.
+func (d *driver) agentAt(ctx context.Context, root string) *result {
+	s, cfg := d.spec, d.config.Load()
+	if s.Options.Cwd != "" {
+		if err := d.folder(cfg, s, root).CheckCwd(); err != nil {
+			return failed(err)
+		}
+	}
+	tools := d.newToolbox(root, &seen{d: d, stamps: sumFacts(d.history).Seen})
+	if *s.Options.MaxDepth > 0 && !s.External {
+		tools.own = append(tools.own, ownTool{delegateTool, grant.Inner, d.delegate})
+	}
+	var mind *mind
+	var recall func(context.Context) (string, error)
+	if s.AgentID != "" {
+		mind = d.newMind()
+		recall = mind.briefing
+		tools.add(grant.Inner, mind.tools()...)
+	}
+
+	resumed := len(d.history) > 0
+	var end task.Completion
+	var err error
+	if s.External {
+		end, err = d.external(ctx, root, tools, recall)
+	} else {
+		end, err = d.loop(ctx, tools, recall)
+	}
+	if err != nil {
+		return failed(err)
+	}
+	if end.Status == task.Interrupted {
+		d.stop(errPaused)
+	}
+	if mind != nil && !d.suspended(ctx) {
+		mind.remember(end)
+	}
+	if resumed {
+		d.noteUnknownOutcomes()
+	}
+	if end.Status == task.BudgetExhausted {
+		end.Error += "; resume the run with a larger token_budget"
+	}
+	return &result{Completion: end}
+}
+
+func (d *driver) loop(ctx context.Context, tools *toolbox, recall func(context.Context) (string, error)) (task.Completion, error) {
+	api, settings, err := modelSettings(d.config.Load(), d.spec.Model)
+	if err != nil {
+		if d.cluster != nil {
+			err = fmt.Errorf("on %s, %w", d.place(), err)
+		}
+		return task.Completion{}, err
+	}
+	history := d.history
+	d.history = nil
+	return agent.Run(ctx, agent.Spec{
+		ID: d.row.ID, Model: d.openModel(api, settings), Options: d.spec.Options,
+		Instructions: d.spec.Instructions, Setting: d.setting(), Memory: recall,
+		History: history, Journal: d, Tools: tools, Budget: d,
+		Pause: d.pause, Progress: d.stepProgress, Log: d.log,
+	}), nil
+}
+
+func (d *driver) stepProgress(event task.Event) {
+	if !d.showSteps {
+		return
+	}
+	if event.RunID = d.row.ID; !d.top() {
+		event.Label, event.Message = d.row.Label, d.row.Label+": "+event.Message
+	}
+	d.announce(event)
+}
+
+// setting tells an agent where it is. It leaves out a worktree's path, so that
+// the agents of a fan-out share a prefix in the provider's cache.
+func (d *driver) setting() string {
+	s := d.spec
+	if s.Workspace == "" {
+		return ""
+	}
+	lines := []string{"The project is in " + s.Workspace + "."}
+	if s.Tree != nil {
+		lines = append(lines, "You work in a git worktree of it, which is committed when you finish. Use the file tools with relative paths: other tools see the original.")
+	}
+	lines = append(lines, fmt.Sprintf("Relative paths start at %q in the project.", cmp.Or(s.Options.Cwd, ".")))
+	if s.Grant.Write.Empty() {
+		return strings.Join(append(lines, "You cannot change its files."), " ")
+	}
+	return strings.Join(append(lines, "You may change only these of its paths: "+task.Clip(s.Grant.Write.String(), 4000)), " ")
+}
+
+// noteUnknownOutcomes tells the caller too, not only the model, what an interruption left in doubt.
+func (d *driver) noteUnknownOutcomes() {
+	entries, _ := d.store.Journal(d.grace, d.row.ID) // without it there is nothing to add
+	for _, action := range agent.UnknownOutcomes(entries) {
+		d.notes.add("unknown outcome: this call may or may not have taken effect, and was not repeated: " + action)
+	}
+}
+
+// seen keeps, across resumes, the state in which an agent last saw each file.
+type seen struct {
+	d      *driver
+	mu     sync.Mutex
+	stamps map[string]string
+}
+
+func (s *seen) Get(rel string) (string, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stamp, ok := s.stamps[rel]
+	return stamp, ok
+}
+
+func (s *seen) Put(rel, stamp string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stamps[rel] != stamp {
+		s.stamps[rel] = stamp
+		s.d.later(entry(factsKind, facts{Seen: map[string]string{rel: stamp}}))
+	}
+}
+
+// A mind is an agent's memory, with its use counted in the journal.
+type mind struct {
+	d      *driver
+	memory *memory.Memory
+
+	mu            sync.Mutex
+	hits, lookups int // counted so far
+}
+
+func (d *driver) newMind() *mind {
+	limits := d.config.Load().Limits
+	return &mind{d: d, memory: memory.New(d.store,
+		memory.Scope{Owner: d.row.Owner, Workspace: d.spec.Workspace, AgentID: d.spec.AgentID},
+		memory.Limits{RecallCount: limits.RecallCount, RecallTokens: limits.RecallTokens, MaxEpisodes: limits.MaxEpisodes})}
+}
+
+func (m *mind) briefing(ctx context.Context) (text string, err error) {
+	defer m.count(1)
+	err = patiently(ctx, func(ctx context.Context) error {
+		text, err = m.memory.Briefing(ctx, m.d.spec.Options.Prompt)
+		return err
+	})
+	return text, err
+}
+
+func (m *mind) tools() []task.Func {
+	tools := m.memory.Tools()
+	for i, tool := range tools {
+		var recalls int64
+		if tool.Name == "recall" {
+			recalls = 1
+		}
+		tools[i].Call = func(ctx context.Context, args json.RawMessage) (task.ToolResult, error) {
+			defer m.count(recalls)
+			return tool.Call(ctx, args)
+		}
+	}
+	return tools
+}
+
+func (m *mind) count(recalls int64) {
+	m.d.count(Work{MemoryRecalls: recalls})
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if hits, lookups := m.memory.Counts(); hits > m.hits || lookups > m.lookups {
+		m.d.later(entry(factsKind, facts{MemoryHits: hits - m.hits, GraphLookups: lookups - m.lookups}))
+		m.hits, m.lookups = hits, lookups
+	}
+}
+
+func (m *mind) remember(end task.Completion) {
+	d := m.d
+	if err := d.write(func(ctx context.Context) error { return m.memory.Remember(ctx, d.row.ID, d.spec.Options.Prompt, end) }); err != nil {
+		d.notes.add("this run could not be added to the agent's memory: " + err.Error())
+	}
+}

@@ -1,0 +1,137 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"mcp-agent-proxy/internal/store"
+	"mcp-agent-proxy/internal/task"
+)
+
+// ErrQueued means that a run cannot be driven yet, since another holds its claims.
+var ErrQueued = errors.New("the run is queued behind another's claims")
+
+// Drive carries a job on from its journal, for a cluster's worker. It returns
+// nil once the run has ended. After pause is closed, it leaves the run to the
+// next caller at a step boundary; Close leaves it at once.
+func (e *Engine) Drive(job Job, pause <-chan struct{}) error {
+	if err := e.enter(); err != nil {
+		return err
+	}
+	defer e.work.Done()
+	_, err := e.drive(e.life, job, lead{pause: pause})
+	return err
+}
+
+// Abandon cancels a job on behalf of the cluster's operator, and sees it to its end.
+func (e *Engine) Abandon(ctx context.Context, job Job) error {
+	row, err := e.store.Run(ctx, job.ID)
+	if errors.Is(err, ErrNotFound) || err == nil && row.Opening != job.Opening {
+		return nil
+	}
+	if err == nil {
+		err = e.store.Cancel(ctx, row.Lineage)
+	}
+	if err != nil {
+		return err
+	}
+	return e.Drive(job, nil)
+}
+
+// handOver leaves a run that has just been opened to the cluster. Until then this
+// process holds it, so that a crash in between leaves it interrupted, not forgotten.
+func (e *Engine) handOver(job Job) error {
+	if err := e.cluster.Schedule(e.grace, job); err != nil {
+		e.release(job)
+		// The request may have arrived all the same, and a worker may have the run.
+		if row, readErr := e.store.Run(e.grace, job.ID); readErr != nil || row.Holder != store.Cluster {
+			return fmt.Errorf("cannot start the run: %w", err)
+		}
+	}
+	e.counters.begin()
+	count := sync.OnceFunc(func() { e.countRemote(job.ID) })
+	e.mu.Lock()
+	e.remote[job.ID] = count
+	e.mu.Unlock()
+
+	handOver := func(ctx context.Context) error { return e.store.HandOver(ctx, job.ID) }
+	err := handOver(e.grace)
+	e.work.Go(func() {
+		if err != nil {
+			err = patiently(e.life, handOver)
+		}
+		if err == nil && e.awaitEnd(e.life, job) == nil {
+			count()
+		}
+	})
+	return nil
+}
+
+// countRemote adds what the workers did for a run to this proxy's counters.
+func (e *Engine) countRemote(id string) {
+	res, err := e.resultOf(e.life, id)
+	if err != nil {
+		res = failed(err)
+	}
+	e.counters.add(res.Work)
+	e.counters.end(res.Status)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.remote, id)
+}
+
+// settleCounters returns once an ended run shows in the counters.
+func (e *Engine) settleCounters(id string) {
+	e.mu.Lock()
+	count := e.remote[id]
+	e.mu.Unlock()
+	if count != nil {
+		count()
+	}
+}
+
+// driveThere has a worker drive a task, and waits for its result. A task goes on
+// when ctx ends: its parent may only be moving to another worker.
+func (e *Engine) driveThere(ctx context.Context, job Job) (*result, error) {
+	for logged := false; ; logged = true {
+		err := e.cluster.Schedule(ctx, job)
+		if err == nil {
+			break
+		}
+		if !logged && ctx.Err() == nil {
+			e.log.Warn("cannot schedule a task; trying on", zap.String("run", job.ID), zap.Error(err))
+		}
+		if err := sleep(ctx, time.Second); err != nil {
+			return nil, err
+		}
+	}
+	if err := e.awaitEnd(ctx, job); err != nil {
+		return nil, err
+	}
+	return e.resultOf(ctx, job.ID)
+}
+
+// resultOf reads the result of a run that has ended.
+func (e *Engine) resultOf(ctx context.Context, id string) (res *result, err error) {
+	err = patiently(ctx, func(ctx context.Context) error {
+		row, err := e.store.Run(ctx, id)
+		if err == nil {
+			_, res, err = e.body(ctx, row)
+		}
+		return err
+	})
+	return res, err
+}
+
+// awaitEnd waits until a job's run has ended.
+func (e *Engine) awaitEnd(ctx context.Context, job Job) error {
+	return e.await(ctx, []string{job.ID}, func(ctx context.Context) (bool, error) {
+		row, err := e.store.Run(ctx, job.ID)
+		return row.Status != task.Running || row.Opening != job.Opening, err
+	})
+}

@@ -1,0 +1,257 @@
+package run
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/model"
+	"mcp-agent-proxy/internal/store"
+	"mcp-agent-proxy/internal/task"
+)
+
+// An agent's limits, unless its options say otherwise.
+const (
+	defaultDepth    = 3
+	defaultSteps    = 60
+	defaultWallSecs = 1800
+)
+
+// origin is what a top-level run descends from: the caller's ceiling, and the config's defaults.
+func (e *Engine) origin(cfg *config.Config, who grant.Caller) *spec {
+	s := &spec{
+		Model: cfg.Model, Grant: ceiling(cfg, who), Terminal: who.Terminal,
+		Workspace: cfg.Workspace, Worktrees: filepath.Join(cfg.StateDir, "worktrees"),
+	}
+	if e.cluster != nil {
+		for _, name := range slices.Sorted(maps.Keys(cfg.Servers)) {
+			if !cfg.Servers[name].Disabled {
+				s.Servers = append(s.Servers, name)
+			}
+		}
+	}
+	return s
+}
+
+// heir returns a spec with what every run takes over from the one above.
+func (s *spec) heir(o task.Options) *spec {
+	return &spec{
+		Options: o, Model: s.Model, Budgeted: s.Budgeted || o.TokenBudget > 0,
+		Named: s.Named, Terminal: s.Terminal, Servers: s.Servers, Workspace: s.Workspace, Worktrees: s.Worktrees,
+	}
+}
+
+// agentSpec resolves the options of the agent l under above: an origin, a
+// workflow, or the agent that delegates. o.Base must be a branch's name.
+func (e *Engine) agentSpec(cfg *config.Config, above *spec, l store.Lineage, o task.Options) (*spec, error) {
+	top := l.Parent() == ""
+	delegated := !top && above.Script == nil
+	if o.Profile == "" && (o.Model == "" || isSize(o.Model)) && above.Options.Model == "" && !delegated && !namesProfile(cfg, o.Role) {
+		o.Profile = cfg.DefaultProfile
+	}
+	o, profile, err := withProfile(cfg, above.Grant, o)
+	if err != nil {
+		return nil, err
+	}
+	o.Thinking, o.Cwd = cmp.Or(o.Thinking, above.Options.Thinking), cmp.Or(o.Cwd, above.Options.Cwd)
+	depth := cfg.Limits.MaxDepth
+	if delegated {
+		depth = min(depth, *above.Options.MaxDepth-1)
+	}
+	o.MaxDepth = new(min(*cmp.Or(o.MaxDepth, new(defaultDepth)), depth))
+	o.MaxSteps = min(cmp.Or(o.MaxSteps, defaultSteps), cfg.Limits.MaxSteps)
+	o.WallTimeSecs = min(cmp.Or(o.WallTimeSecs, defaultWallSecs), cfg.Limits.MaxWallTimeSecs)
+
+	s := above.heir(o)
+	s.Instructions, s.External = profile.Instructions, profile.ACP != nil
+	if profile.Memory {
+		s.AgentID = o.Profile
+	}
+	if s.External {
+		err = s.checkExternal(profile.ACP)
+	} else {
+		err = e.chooseModel(cfg, s, above.Model)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	own := grant.Grant{DeniedTools: profile.DeniedTools}
+	if own.Write, err = writeScope(above, top, o); err != nil {
+		return nil, err
+	}
+	if task.ReadOnlyRole(o.Role) || o.WriteAuthority == task.ReadOnly {
+		own.NoUpstreamChanges, own.NoCommands = true, o.Role != task.Verifier
+	}
+	// An external agent has the user's own rights, so only a worktree holds it to a scope.
+	isolated := o.Worktree || s.External && !own.Write.HasTree(".")
+	switch {
+	case isolated && s.Workspace == "":
+		return nil, fmt.Errorf("a worktree is needed, but %w", errNoWorkspace)
+	case isolated:
+		s.Tree = &tree{Branch: branchName(l.Root(), labelOf(o), l.ID()), Base: o.Base}
+		own.NoUpstreamChanges = own.NoUpstreamChanges || o.AllowedTools == nil
+	case above.Tree != nil:
+		s.Tree = &tree{Branch: above.Tree.Branch, Base: above.Tree.Base, Borrowed: true}
+	}
+	s.restrict(above, top, own)
+	if !delegated { // a delegate works inside its parent's claims
+		s.Claims = claims(s)
+	}
+	return s, nil
+}
+
+// restrict gives s its grant: what own and its list of tools leave of the one above.
+func (s *spec) restrict(above *spec, top bool, own grant.Grant) {
+	tools := s.Options.AllowedTools
+	if tools == nil && top {
+		tools = []string{grant.Read}
+	}
+	if tools != nil {
+		own.Tools = [][]string{tools}
+		s.Named = slices.DeleteFunc(slices.Clone(tools), func(pattern string) bool { return pattern == grant.Read })
+		s.Unchecked = len(s.Named) > 0
+	}
+	s.Grant = above.Grant.Narrow(own)
+}
+
+// namesProfile reports whether a task's role stands for a profile.
+func namesProfile(cfg *config.Config, role string) bool {
+	_, isRole := task.CanonicalRole(role)
+	_, isProfile := cfg.Agents[role]
+	return isProfile || role != "" && !isRole
+}
+
+// withProfile fills the gaps in o from its profile, and checks the whole.
+func withProfile(cfg *config.Config, above grant.Grant, o task.Options) (task.Options, config.Profile, error) {
+	known := slices.Sorted(maps.Keys(cfg.Agents))
+	what := "profile"
+	if o.Profile == "" && namesProfile(cfg, o.Role) {
+		o.Profile, what, known = o.Role, "role or profile", append(task.Roles(), known...)
+	}
+	if _, isRole := task.CanonicalRole(o.Role); !isRole {
+		o.Role = ""
+	}
+	profile, ok := cfg.Agents[o.Profile]
+	switch {
+	case o.Profile == "":
+		return o, profile, o.Check()
+	case !ok:
+		return o, profile, fmt.Errorf("there is no %s %q%s", what, o.Profile,
+			cmp.Or(task.Suggest(o.Profile, known), `; add it under "agents" in the config`))
+	case grant.Match(above.DeniedTools, "agent_"+o.Profile, false):
+		return o, profile, fmt.Errorf("the profile %q is denied by deniedTools in the config", o.Profile)
+	}
+
+	p := profile.Options
+	o.Role = cmp.Or(p.Role, o.Role)
+	if o.Model == "" && o.ModelStrength == "" {
+		o.Model, o.ModelStrength = p.Model, p.ModelStrength
+	}
+	if !o.HasScope() && o.WriteAuthority != task.ReadOnly && !task.ReadOnlyRole(o.Role) {
+		o.WriteRoots, o.ExactFiles, o.Contracts = p.WriteRoots, p.ExactFiles, p.Contracts
+	}
+	o.WriteAuthority, o.Worktree = cmp.Or(o.WriteAuthority, p.WriteAuthority), o.Worktree || p.Worktree
+	o.Thinking, o.Cwd, o.MaxDepth = cmp.Or(o.Thinking, p.Thinking), cmp.Or(o.Cwd, p.Cwd), cmp.Or(o.MaxDepth, p.MaxDepth)
+	o.MaxSteps, o.WallTimeSecs = cmp.Or(o.MaxSteps, p.MaxSteps), cmp.Or(o.WallTimeSecs, p.WallTimeSecs)
+	o.TokenBudget = cmp.Or(o.TokenBudget, p.TokenBudget)
+	o.Dependencies, o.Acceptance = slices.Concat(p.Dependencies, o.Dependencies), slices.Concat(p.Acceptance, o.Acceptance)
+	if o.AllowedTools == nil {
+		o.AllowedTools = p.AllowedTools
+	}
+	if o.ResponseSchema == nil {
+		o.ResponseSchema = p.ResponseSchema
+	}
+	whole := o
+	whole.Profile = "" // nothing more is to come from it
+	return o, profile, whole.Check()
+}
+
+func (s *spec) checkExternal(program *config.Program) error {
+	switch {
+	case s.Budgeted:
+		return fmt.Errorf("the profile %q is an external agent, whose tokens cannot be bounded; drop token_budget and use wall_time_secs, or name a model", s.Options.Profile)
+	case program.Problem != "":
+		return fmt.Errorf("agents.%s.acp: %s", s.Options.Profile, program.Problem)
+	}
+	return nil
+}
+
+var errNoModel = errors.New(`no model is set: add "model": "PROVIDER/NAME" to the config, pass --model, or give this call a model. ` +
+	`The providers anthropic, openai, gemini and openrouter need only their key (ANTHROPIC_API_KEY and so on), and ollama needs none`)
+
+// isSize knows the words by which scripts for Claude Code choose a model.
+func isSize(model string) bool {
+	return slices.Contains([]string{"inherit", "haiku", "sonnet", "opus"}, model)
+}
+
+// chooseModel sets s.Model from its options, or to inherited.
+func (e *Engine) chooseModel(cfg *config.Config, s *spec, inherited string) error {
+	named, faster := s.Options.Model, s.Options.ModelStrength == "faster"
+	if isSize(named) {
+		named, faster = "", named == "haiku"
+	}
+	if faster {
+		inherited = cmp.Or(cfg.FastModel, inherited)
+	}
+	s.Model = cmp.Or(named, inherited, cfg.Model)
+	if s.Model == "" && s.Script != nil || s.Model != "" && e.cluster != nil {
+		return nil // a script may need none, and a cluster's keys are on its workers
+	}
+	_, _, err := modelSettings(cfg, s.Model)
+	if s.Script != nil && named == "" {
+		return nil // a task that uses it will say what is wrong
+	}
+	return err
+}
+
+// modelSettings says where the model PROVIDER/NAME is served.
+func modelSettings(cfg *config.Config, id string) (api string, settings model.Settings, err error) {
+	provider, name, _ := strings.Cut(id, "/")
+	p, ok := cfg.Providers[provider]
+	switch known := slices.Sorted(maps.Keys(cfg.Providers)); {
+	case id == "":
+		err = errNoModel
+	case name == "":
+		err = fmt.Errorf("the model %q is not of the form PROVIDER/NAME; the providers are %s", id, strings.Join(known, ", "))
+	case !ok:
+		err = fmt.Errorf("the model %q has the unknown provider %q%s", id, provider,
+			cmp.Or(task.Suggest(provider, known), `; add it under "providers" in the config`))
+	case p.Problem != "":
+		err = fmt.Errorf("the model %q cannot be used: %s", id, p.Problem)
+	case p.NeedsKey && p.APIKey == "":
+		err = fmt.Errorf(`the model %q needs a key: set %s in the proxy's environment, or in the config's "envFile"`, id, p.KeySetting)
+	}
+	return p.API, model.Settings{Provider: provider, Name: name, BaseURL: p.BaseURL, APIKey: p.APIKey, KeySetting: p.KeySetting, Headers: p.Headers}, err
+}
+
+// claims lists what a run must have to itself, in the store's notation.
+func claims(s *spec) (paths []string) {
+	for _, name := range s.Options.Contracts {
+		paths = append(paths, "#"+url.PathEscape(grant.Fold(s.Workspace))+"#"+url.PathEscape(name)+"/")
+	}
+	if s.Tree != nil {
+		return paths
+	}
+	for _, rel := range slices.Concat(s.Options.WriteRoots, s.Options.ExactFiles) {
+		abs := filepath.ToSlash(filepath.Join(s.Workspace, rel))
+		paths = append(paths, strings.TrimSuffix(grant.Fold(abs), "/")+"/")
+	}
+	return paths
+}
+
+var notInSlug = regexp.MustCompile(`[^a-z0-9]+`)
+
+// branchName is unique by id, and tells people what the branch holds.
+func branchName(root, label, id string) string {
+	slug := strings.Trim(notInSlug.ReplaceAllString(strings.ToLower(task.Clip(label, 40)), "-"), "-")
+	return "mcp-agent-proxy/" + root[:8] + "/" + cmp.Or(slug, "task") + "-" + id[:8]
+}

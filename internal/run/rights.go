@@ -1,0 +1,272 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/upstream"
+)
+
+var errNoWorkspace = errors.New("there is no workspace; start the proxy in a project's folder, or with --workspace")
+
+// denials are the part of a config that binds every run, wherever it was admitted.
+func denials(cfg *config.Config) grant.Grant {
+	return grant.Grant{DeniedTools: cfg.DeniedTools, DeniedPaths: [][]string{cfg.DeniedPaths}, Write: grant.Everywhere()}
+}
+
+// ceiling is the most that a run of who's may be granted.
+func ceiling(cfg *config.Config, who grant.Caller) grant.Grant {
+	g := denials(cfg)
+	if !who.Terminal {
+		g.Tools, g.Write = [][]string{cfg.Runs.AllowedTools}, grant.Scope{Roots: cfg.Runs.WriteRoots}
+	}
+	if who.AllowedTools != nil {
+		g.Tokens = [][]string{who.AllowedTools}
+	}
+	return g
+}
+
+// writeScope returns the paths that o asks to write, if above may give them.
+func writeScope(above *spec, top bool, o task.Options) (grant.Scope, error) {
+	asked := grant.Scope{Roots: o.WriteRoots, Files: o.ExactFiles}
+	switch {
+	case task.ReadOnlyRole(o.Role) || o.WriteAuthority == task.ReadOnly:
+		return grant.Scope{}, nil
+	case asked.Empty() && (o.InheritScope && !o.HasScope() || o.Worktree && o.HasScope()):
+		if above.Grant.Write.Empty() && (o.Role == task.Builder || o.WriteAuthority != "") {
+			return asked, fmt.Errorf("the task is meant to write, but %s", writeAdvice(above, top))
+		}
+		return above.Grant.Write, nil
+	case asked.Empty():
+		return asked, nil
+	case above.Workspace == "":
+		return asked, fmt.Errorf("a write scope was asked for, but %w", errNoWorkspace)
+	}
+	if outside := above.Grant.Write.Outside(asked); len(outside) > 0 {
+		return asked, fmt.Errorf("cannot grant writes to %q: %s", outside[0], writeAdvice(above, top))
+	}
+	return asked, nil
+}
+
+func writeAdvice(above *spec, top bool) string {
+	has := cmp.Or(above.Grant.Write.String(), "none")
+	switch {
+	case top:
+		return fmt.Sprintf(`the config's runs.writeRoots allows %s; add the folder there, as in "runs": {"writeRoots": ["."]}`, has)
+	case above.Script == nil:
+		return "the delegating agent's own write scope is " + has
+	case above.Terminal:
+		return fmt.Sprintf("the workflow's write_roots are %s; start it with --write-roots", has)
+	}
+	return fmt.Sprintf("the workflow's write_roots are %s; widen them in the call, within the config's runs.writeRoots", has)
+}
+
+// The tools that runs have of their own, by what grants them.
+var (
+	readerTools = []string{"read_file", "list_files", "search_files", "git_status", "git_diff", "git_log"}
+	writerTools = []string{"write_file", "edit_file", "delete_file"}
+	innerTools  = []string{delegateName, "remember", "recall", "set_state", "graph_add", "graph_query"}
+)
+
+// An offer is a tool that a run could be granted.
+type offer struct {
+	grant.Tool
+	server string
+}
+
+func upstreamOffer(t upstream.Tool) offer {
+	return offer{grant.Tool{Name: t.Name, Kind: grant.Upstream, ReadOnly: t.ReadOnly, Read: t.Read}, t.Server}
+}
+
+// offers lists every tool that there is for runs.
+func (e *Engine) offers(cfg *config.Config) (all []offer) {
+	for _, name := range readerTools {
+		all = append(all, offer{Tool: grant.Tool{Name: name, Kind: grant.Reader, ReadOnly: true, Read: true}})
+	}
+	for _, name := range writerTools {
+		all = append(all, offer{Tool: grant.Tool{Name: name, Kind: grant.Writer}})
+	}
+	for _, name := range innerTools {
+		all = append(all, offer{Tool: grant.Tool{Name: name, Kind: grant.Inner}})
+	}
+	for name := range cfg.Commands {
+		all = append(all, offer{Tool: grant.Tool{Name: commandPrefix + name, Kind: grant.Command}})
+	}
+	for _, t := range e.fleet.Current().Tools {
+		all = append(all, upstreamOffer(t))
+	}
+	return all
+}
+
+// checkNamed finds a pattern of s that matches no tool and, once, a tool that it
+// matches and that cannot be granted. The fleet must have started.
+func (e *Engine) checkNamed(cfg *config.Config, s *spec, top bool) error {
+	if len(s.Named) == 0 {
+		return nil
+	}
+	offers := e.offers(cfg)
+	for _, pattern := range s.Named {
+		found := false
+		for _, t := range offers {
+			if !grant.Match([]string{pattern}, t.Name, t.Read) {
+				continue
+			}
+			verdict := s.Grant.Judge(t.Tool)
+			if elsewhere(cfg, s, t.server) && verdict == grant.Allowed {
+				return errElsewhere(cfg, s, t.server)
+			}
+			found = true
+			// A glob passes over what a deny or a role takes away, but asking past a ceiling is never silent.
+			pastCeiling := t.Kind != grant.Writer && (verdict == grant.Unlisted || verdict == grant.NoToken)
+			if s.Unchecked && verdict != grant.Allowed && (pattern == t.Name || pastCeiling) {
+				return fmt.Errorf("allowed_tools: %w", whyWithheld(cfg, s, t.Tool, top))
+			}
+		}
+		if !found {
+			return fmt.Errorf("allowed_tools: %w", e.whyUnknown(cfg, s, offers, pattern))
+		}
+	}
+	s.Unchecked = false
+	return nil
+}
+
+// whyWithheld names the setting that keeps t from s.
+func whyWithheld(cfg *config.Config, s *spec, t grant.Tool, top bool) error {
+	switch verdict := s.Grant.Judge(t); {
+	case verdict == grant.Denied:
+		return fmt.Errorf("%s is denied by deniedTools in the config", t.Name)
+	case verdict == grant.Posture:
+		return fmt.Errorf("%s can change things, which this task's role, writeAuthority or worktree rules out", t.Name)
+	case verdict == grant.NoToken:
+		return fmt.Errorf("%s is not in the allowedTools of this token, under auth.tokens in the config", t.Name)
+	case t.Kind == grant.Writer:
+		return fmt.Errorf("%s needs a write scope; give write_roots, within the config's runs.writeRoots", t.Name)
+	case !s.Terminal && !grant.Match(cfg.Runs.AllowedTools, t.Name, t.Read):
+		return fmt.Errorf("%s is beyond the config's runs.allowedTools; add it there, and name it in the call's allowed_tools", t.Name)
+	case top:
+		return fmt.Errorf("%s is not granted to this run; start one that names it in allowed_tools", t.Name)
+	}
+	return fmt.Errorf("%s is not granted to the run above this task; name it in that call's allowed_tools", t.Name)
+}
+
+// whyUnknown explains a pattern that matches no tool.
+func (e *Engine) whyUnknown(cfg *config.Config, s *spec, offers []offer, pattern string) error {
+	for _, status := range e.fleet.Status() {
+		if prefix := cfg.Servers[status.Name].Prefix; status.State != upstream.Ready && strings.HasPrefix(pattern, prefix+"__") && s.maySee(prefix) {
+			return fmt.Errorf("%q needs the server %q, which is %s", pattern, status.Name, outage(status))
+		}
+	}
+	var names []string
+	for _, t := range offers {
+		if verdict := s.Grant.Judge(t.Tool); verdict != grant.NoToken && verdict != grant.Denied {
+			names = append(names, t.Name)
+		}
+	}
+	where := ""
+	if server, _, _ := strings.Cut(pattern, "__"); slices.Contains(s.Servers, server) && cfg.Servers[server].Prefix == "" {
+		where = fmt.Sprintf(" on this worker, which lacks the server %q", server)
+	}
+	return fmt.Errorf("%q matches no tool%s%s", pattern, where, cmp.Or(task.Suggest(pattern, names), "; a server's tools are named SERVER__TOOL"))
+}
+
+func outage(status upstream.Status) string {
+	if status.State == upstream.Disabled && status.LastError == "" {
+		return "disabled in the config"
+	}
+	return fmt.Sprintf("down (%s): %s", status.State, firstLine(status.LastError, 200))
+}
+
+// maySee reports whether the run's tokens allow any tool with a server's prefix.
+func (s *spec) maySee(prefix string) bool {
+	return !slices.ContainsFunc(s.Grant.Tokens, func(patterns []string) bool {
+		return !grant.Match(patterns, prefix+"__", true) &&
+			!slices.ContainsFunc(patterns, func(p string) bool { return strings.HasPrefix(p, prefix+"__") })
+	})
+}
+
+// checkUp fails if s names a tool of a server that is down, after a moment for a restart to finish.
+func (e *Engine) checkUp(ctx context.Context, s *spec) error {
+	var named []string
+	for _, t := range e.fleet.Current().Tools {
+		if slices.ContainsFunc(s.Named, func(p string) bool { return p != "*" && grant.Match([]string{p}, t.Name, false) }) {
+			named = append(named, t.Server)
+		}
+	}
+	for tries := 30; ; tries-- {
+		all := e.fleet.Status()
+		i := slices.IndexFunc(all, func(status upstream.Status) bool {
+			return status.State != upstream.Ready && slices.Contains(named, status.Name)
+		})
+		if i < 0 {
+			return nil
+		}
+		if tries == 0 || all[i].State == upstream.NeedsLogin {
+			return fmt.Errorf("allowed_tools names the server %q, which is %s", all[i].Name, outage(all[i]))
+		}
+		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// elsewhere reports whether a server here is tied to another workspace than the run's.
+func elsewhere(cfg *config.Config, s *spec, name string) bool {
+	if s.Workspace == "" || cfg.Workspace == "" || s.Workspace == cfg.Workspace {
+		return false
+	}
+	server := cfg.Servers[name]
+	settings := slices.Concat(server.Args, slices.Collect(maps.Values(server.Env)), slices.Collect(maps.Values(server.Headers)), []string{server.URL})
+	return server.Command != "" && grant.Within(filepath.ToSlash(cfg.Workspace), filepath.ToSlash(server.Cwd)) ||
+		slices.ContainsFunc(settings, func(value string) bool { return strings.Contains(value, cfg.Workspace) })
+}
+
+func errElsewhere(cfg *config.Config, s *spec, server string) error {
+	return fmt.Errorf("the server %q is withheld, since it works in %s, not in the run's workspace; start the proxy or worker with --workspace %s", server, cfg.Workspace, s.Workspace)
+}
+
+// fleetNotes say which servers a run has to do without, and how to grant them.
+func (e *Engine) fleetNotes(cfg *config.Config, s *spec, top bool) (notes []string) {
+	for _, name := range s.Servers {
+		if _, ok := cfg.Servers[name]; !ok && s.maySee(name) {
+			notes = append(notes, fmt.Sprintf("a worker lacked the server %q; add it to the workers' config", name))
+		}
+	}
+	withheld := map[string]int{}
+	if top { // tasks leave tools out on purpose
+		for _, t := range e.fleet.Current().Tools {
+			if s.Grant.Judge(upstreamOffer(t).Tool) == grant.Unlisted {
+				withheld[t.Server]++
+			}
+		}
+	}
+	var partly []string
+	for _, status := range e.fleet.Status() {
+		switch server := cfg.Servers[status.Name]; {
+		case server.Disabled || !s.maySee(server.Prefix):
+		case status.State != upstream.Ready:
+			notes = append(notes, fmt.Sprintf("the server %q was %s", status.Name, outage(status)))
+		case elsewhere(cfg, s, status.Name):
+			notes = append(notes, errElsewhere(cfg, s, status.Name).Error())
+		case withheld[status.Name] > 0:
+			partly = append(partly, fmt.Sprintf("%s (%d of %d)", status.Name, withheld[status.Name], status.Tools))
+		}
+	}
+	if len(partly) > 0 {
+		how := "name them in allowed_tools, and in the config's runs.allowedTools"
+		if s.Terminal {
+			how = "name them in --allowed-tools"
+		}
+		notes = append(notes, "tools withheld: "+task.Clip(strings.Join(partly, ", "), 400)+"; to grant some, "+how)
+	}
+	return notes
+}

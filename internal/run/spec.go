@@ -1,0 +1,170 @@
+package run
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/store"
+	"mcp-agent-proxy/internal/task"
+)
+
+// A spec is what a run was asked to do, resolved. It is stored with the run,
+// and is all that a driver needs besides the journal.
+type spec struct {
+	// Options are merged with the profile's, and their limits are filled in.
+	// Model is set only if the request or the profile named one.
+	Options task.Options `json:"options"`
+	// Model is the one to use, and to hand down.
+	Model string `json:"model,omitempty"`
+	// Budgeted is set if a request, here or above, set a token budget.
+	Budgeted bool `json:"budgeted,omitempty"`
+	// TimeUsed is the active time that no longer counts against the wall time.
+	TimeUsed time.Duration `json:"time_used,omitempty"`
+
+	Grant grant.Grant `json:"grant"`
+	// Named are the tool patterns that must find a tool wherever the run is driven.
+	Named []string `json:"named,omitempty"`
+	// Unchecked is set if Named has yet to be held against the grant.
+	Unchecked bool `json:"unchecked,omitempty"`
+	// Terminal is set if the user's own flags took the place of the config's ceiling.
+	Terminal bool `json:"terminal,omitempty"`
+	// Servers are those that the admitting proxy had, if a cluster drives the run.
+	Servers []string `json:"servers,omitempty"`
+
+	Workspace string   `json:"workspace,omitempty"`
+	Worktrees string   `json:"worktrees"` // the folder that holds them
+	Tree      *tree    `json:"tree,omitempty"`
+	Claims    []string `json:"claims,omitempty"`
+
+	Instructions string  `json:"instructions,omitempty"`
+	External     bool    `json:"external,omitempty"`
+	AgentID      string  `json:"agent_id,omitempty"` // memory is on if it is set
+	Script       *source `json:"script,omitempty"`
+}
+
+// A tree is the worktree that an agent works in.
+type tree struct {
+	Branch string `json:"branch"`
+	Base   string `json:"base,omitempty"` // the branch that it starts from; "" for the run's snapshot
+	// Borrowed is set for a delegate in its parent's worktree, which the parent commits.
+	Borrowed bool `json:"borrowed,omitempty"`
+}
+
+// A source is a workflow's script and its input.
+type source struct {
+	Name string          `json:"name,omitempty"`
+	Text string          `json:"text"`
+	Args json.RawMessage `json:"args,omitempty"`
+}
+
+func (s *spec) kind() string {
+	if s.Script != nil {
+		return Workflow
+	}
+	return Agent
+}
+
+// label names the run in lists and progress.
+func (s *spec) label() string {
+	if s.Script != nil {
+		return cmp.Or(s.Script.Name, "script")
+	}
+	return labelOf(s.Options)
+}
+
+func labelOf(o task.Options) string { return cmp.Or(o.Label, firstLine(o.Prompt, 80)) }
+
+func firstLine(text string, maxBytes int) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	return strings.Clone(task.Clip(line, maxBytes))
+}
+
+// A result is how a run ended. It is stored with the run.
+type result struct {
+	task.Completion
+	Notes            []string     `json:"notes,omitempty"`
+	CheckpointErrors []string     `json:"checkpoint_errors,omitempty"`
+	Branch           *task.Branch `json:"branch,omitempty"`
+	Work             Work         `json:"work,omitzero"` // with its descendants'
+
+	// Of a workflow.
+	Tasks    map[task.Status]int `json:"tasks,omitempty"`
+	Failures []task.Failure      `json:"failures,omitempty"`
+	Merges   []task.Branch       `json:"merges,omitempty"`
+	Log      []string            `json:"log,omitempty"`
+}
+
+func failed(err error) *result {
+	return &result{Completion: task.Completion{Status: task.Failed, Error: err.Error()}}
+}
+
+// body reads a run's spec and its result. A run that was ended from outside has
+// only its status to show.
+func (e *Engine) body(ctx context.Context, row store.Run) (*spec, *result, error) {
+	rawSpec, rawResult, err := e.store.Body(ctx, row.ID)
+	if err != nil {
+		return nil, nil, err
+	}
+	s, res := new(spec), new(result)
+	if err = json.Unmarshal(rawSpec, s); err == nil && rawResult != nil && row.Status != task.Running {
+		err = json.Unmarshal(rawResult, res)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("the record of run %s is damaged: %w; start a new run", row.ID, err)
+	}
+	res.Status = row.Status
+	switch {
+	case res.Error != "":
+	case row.Status == task.Interrupted:
+		res.Error = "the process that drove the run has ended"
+	case row.Status == task.Cancelled:
+		res.Error = errCancelled.Error()
+	}
+	return s, res, nil
+}
+
+// childID is the same for the same request of a run, on every attempt.
+func childID(parent, key string) string {
+	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(parent+" "+key)).String()
+}
+
+// encode leaves "<" and "&" alone, so that raw JSON reads back as it was.
+func encode(v any) json.RawMessage {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(v); err != nil {
+		panic(err) // our own types, whose raw parts have been parsed before
+	}
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+}
+
+const maxRemarks = 20
+
+// remarks gather the first few distinct lines of a list in the result.
+type remarks struct {
+	mu  sync.Mutex
+	all []string
+}
+
+// add reports whether any of lines was kept.
+func (r *remarks) add(lines ...string) (kept bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, line := range lines {
+		if len(r.all) < maxRemarks && !slices.Contains(r.all, line) {
+			r.all, kept = append(r.all, line), true
+		}
+	}
+	return kept
+}

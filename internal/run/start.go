@@ -1,0 +1,230 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+	"go.uber.org/zap"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/memory"
+	"mcp-agent-proxy/internal/store"
+	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/upstream"
+	"mcp-agent-proxy/workflow"
+)
+
+// ErrShed is matched by the error for a run that limits.maxRuns has no room for.
+var ErrShed = store.ErrFull
+
+// An AgentRequest starts an agent or, with Resume, carries one on.
+type AgentRequest struct {
+	task.Options
+	AgentID string // turns memory on
+	Resume  string
+}
+
+// A WorkflowRequest starts a workflow or, with Resume, carries one on. What a
+// resume leaves out stays as it was.
+type WorkflowRequest struct {
+	Script string // the source
+	File   string // what errors call Script
+	Name   string // a saved workflow, in place of Script
+	Args   json.RawMessage
+
+	AllowedTools []string // nil for the default
+	WriteRoots   []string
+	TokenBudget  int64
+	WallTimeSecs int
+	Model        string
+	Resume       string
+}
+
+// StartAgent admits an agent and returns its run's id. The run outlives ctx.
+func (e *Engine) StartAgent(ctx context.Context, who grant.Caller, req AgentRequest) (string, error) {
+	if err := memory.CheckAgentID(req.AgentID); req.AgentID != "" && err != nil {
+		return "", &RequestError{err}
+	}
+	if req.Resume != "" {
+		return req.Resume, e.resumeAgent(ctx, who, req)
+	}
+	if req.Base != "" {
+		return "", refuse("base names a branch of the same run, and a new agent has none; use it in a workflow")
+	}
+	cfg, l := e.config.Load(), store.Lineage{uuid.NewString()}
+	s, err := e.agentSpec(cfg, e.origin(cfg, who), l, req.Options)
+	if err != nil {
+		return "", &RequestError{err}
+	}
+	s.AgentID = cmp.Or(req.AgentID, s.AgentID)
+	return l.ID(), e.open(ctx, cfg, store.Run{Lineage: l, Owner: who.Name}, s)
+}
+
+// StartWorkflow admits a workflow and returns its run's id. The run outlives ctx.
+func (e *Engine) StartWorkflow(ctx context.Context, who grant.Caller, req WorkflowRequest) (string, error) {
+	cfg := e.config.Load()
+	src, o, err := req.read(cfg)
+	if err != nil {
+		return "", &RequestError{err}
+	}
+	if req.Resume != "" {
+		return req.Resume, e.resumeWorkflow(ctx, who, req.Resume, src, o)
+	}
+	if strings.TrimSpace(src.Text) == "" {
+		return "", refuse("there is no script; give one that returns a value, or the name of a saved workflow")
+	}
+	above := e.origin(cfg, who)
+	o.WallTimeSecs = min(cmp.Or(o.WallTimeSecs, cfg.Limits.MaxWallTimeSecs), cfg.Limits.MaxWallTimeSecs)
+	s := above.heir(o)
+	s.Script = &src
+	write, err := writeScope(above, true, o)
+	if err = cmp.Or(err, e.chooseModel(cfg, s, above.Model)); err != nil {
+		return "", &RequestError{err}
+	}
+	s.restrict(above, true, grant.Grant{Write: write})
+	l := store.Lineage{uuid.NewString()}
+	return l.ID(), e.open(ctx, cfg, store.Run{Lineage: l, Owner: who.Name, Attempt: 1}, s)
+}
+
+// read splits a request into its script, if it has one, and its options.
+func (req WorkflowRequest) read(cfg *config.Config) (src source, o task.Options, err error) {
+	src = source{Name: req.File, Text: req.Script, Args: req.Args}
+	o = task.Options{AllowedTools: req.AllowedTools, TokenBudget: req.TokenBudget, WallTimeSecs: req.WallTimeSecs, Model: strings.TrimSpace(req.Model)}
+	if o.WriteRoots, err = task.CleanPaths(req.WriteRoots); err != nil {
+		return src, o, fmt.Errorf("write_roots: %w", err)
+	}
+	switch {
+	case req.Name != "" && req.Script != "":
+		err = errors.New("give script or name, not both")
+	case req.Name != "":
+		src.Name = req.Name
+		src.Text, err = saved(cfg, req.Name)
+	case len(req.Script) > cfg.Limits.MaxScriptBytes:
+		err = workflow.TooLong(cfg.Limits.MaxScriptBytes)
+	}
+	switch {
+	case o.TokenBudget < 0 || o.WallTimeSecs < 0:
+		err = errors.New("token_budget and wall_time_secs must be positive")
+	case len(src.Args) > 0 && !json.Valid(src.Args):
+		err = errors.New("args are not valid JSON")
+	}
+	return src, o, err
+}
+
+// saved reads the script of a workflow that the config names.
+func saved(cfg *config.Config, name string) (string, error) {
+	file, ok := cfg.Workflows[name]
+	switch {
+	case !ok:
+		return "", fmt.Errorf("there is no saved workflow %q%s", name,
+			cmp.Or(task.Suggest(name, slices.Sorted(maps.Keys(cfg.Workflows))), `; add it under "workflows" in the config`))
+	case grant.Match(cfg.DeniedTools, "workflow_"+name, false):
+		return "", fmt.Errorf("the workflow %q is denied by deniedTools in the config", name)
+	}
+	text, err := workflow.ReadFile(file, cfg.Limits.MaxScriptBytes)
+	if err != nil {
+		return "", fmt.Errorf("workflows.%s: %w", name, err)
+	}
+	return text, nil
+}
+
+// pool is the token budget of a top-level run.
+func pool(cfg *config.Config, s *spec) int64 {
+	asked, most := s.Options.TokenBudget, cfg.Limits.TokenBudget
+	return min(cmp.Or(asked, most), cmp.Or(most, asked))
+}
+
+// open starts or resumes the top-level run row, with entries added to its journal.
+func (e *Engine) open(ctx context.Context, cfg *config.Config, row store.Run, s *spec, entries ...task.Entry) error {
+	if err := e.enter(); err != nil {
+		return err
+	}
+	defer e.work.Done()
+	if err := e.checkEarly(ctx, cfg, s); err != nil {
+		return &RequestError{err}
+	}
+	row.Kind, row.Label, row.Phase, row.Holder, row.Budget = s.kind(), s.label(), s.Options.Phase, e.store.ID(), pool(cfg, s)
+	opening := store.Opening{Run: row, Spec: encode(s), Entries: entries, Claims: s.Claims, MaxRuns: cfg.Limits.MaxRuns}
+	// Once the store has the run, it must be launched or released, whatever becomes of the caller.
+	err := e.store.Open(e.grace, opening)
+	if errors.Is(err, ErrShed) && e.store.Reap(ctx) == nil {
+		err = e.store.Open(e.grace, opening)
+	}
+	job := Job{ID: row.Lineage.ID(), Kind: row.Kind, Opening: row.Opening + 1}
+	switch {
+	case errors.Is(err, ErrShed):
+		e.counters.shed()
+		return fmt.Errorf("%w: limits.maxRuns is %d, so this one was shed; wait for a run to end, cancel one, or raise the limit", err, cfg.Limits.MaxRuns)
+	case errors.Is(err, store.ErrRunning):
+		return errRunning(job.ID)
+	case err != nil:
+		return fmt.Errorf("cannot start the run: %w", err)
+	case e.cluster != nil:
+		return e.handOver(job)
+	}
+	e.counters.begin()
+	e.work.Go(func() { e.driveHere(job) })
+	return nil
+}
+
+// checkEarly makes the checks that need no wait, so that a mistake leaves no run
+// behind. The driver makes them in any case.
+func (e *Engine) checkEarly(ctx context.Context, cfg *config.Config, s *spec) error {
+	if s.Options.Cwd != "" && s.Tree == nil && e.cluster == nil {
+		if err := e.folder(cfg, s, s.Workspace).CheckCwd(); err != nil {
+			return err
+		}
+	}
+	if !s.Unchecked || slices.ContainsFunc(e.fleet.Status(), func(status upstream.Status) bool { return status.State == upstream.Starting }) {
+		return nil
+	}
+	if err := e.checkNamed(cfg, s, true); err != nil {
+		return err
+	}
+	return e.checkUp(ctx, s)
+}
+
+// driveHere is the scheduler of a single process.
+func (e *Engine) driveHere(job Job) {
+	var res *result
+	err := ErrQueued
+	for errors.Is(err, ErrQueued) {
+		if res, err = e.drive(e.life, job, lead{}); errors.Is(err, ErrQueued) {
+			err = cmp.Or(e.awaitClaims(e.life, job.ID), err)
+		}
+	}
+	if res != nil {
+		return
+	}
+	if err != nil && e.life.Err() == nil && !errors.Is(err, store.ErrFenced) {
+		e.log.Error("cannot drive the run", zap.String("run", job.ID), zap.Error(err))
+	}
+	e.release(job)
+	status := task.Interrupted
+	if err == nil { // it was cancelled while queued
+		status = task.Cancelled
+	}
+	e.counters.end(status)
+	e.look(e.grace)
+}
+
+// release marks a job's run interrupted, if this process still holds it.
+func (e *Engine) release(job Job) {
+	err := patiently(e.grace, func(ctx context.Context) error {
+		if row, err := e.store.Run(ctx, job.ID); err != nil || row.Opening != job.Opening {
+			return err
+		}
+		return e.store.Release(ctx, job.ID, e.store.ID())
+	})
+	if err != nil {
+		e.log.Warn("cannot mark the run interrupted", zap.String("run", job.ID), zap.Error(err))
+	}
+}

@@ -1,0 +1,122 @@
+package run
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/store"
+	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/workspace"
+)
+
+const (
+	// gatherNews keeps a flood of events from costing a read each.
+	gatherNews = 25 * time.Millisecond
+	// remoteNews is how often the progress of a run in another process is read.
+	remoteNews = 250 * time.Millisecond
+)
+
+// Progress is one event of a run, with the tokens that it has spent so far.
+type Progress struct {
+	task.Event
+	Usage task.Usage
+}
+
+// Wait returns when a run has ended, or with the cause when ctx has. It passes
+// on the run's progress since it was started or resumed. progress may be nil.
+func (e *Engine) Wait(ctx context.Context, who grant.Caller, id string, progress func(Progress)) error {
+	return e.follow(ctx, who, id, progress, false)
+}
+
+// Rejoin is Wait for a caller who wants only the progress from now on.
+func (e *Engine) Rejoin(ctx context.Context, who grant.Caller, id string, progress func(Progress)) error {
+	return e.follow(ctx, who, id, progress, true)
+}
+
+func (e *Engine) follow(ctx context.Context, who grant.Caller, id string, progress func(Progress), skip bool) error {
+	row, err := e.find(ctx, who, id)
+	if err != nil {
+		return err
+	}
+	ended, news := newBell(), newBell()
+	defer e.watch(id, func(row store.Run) {
+		if ended.ringAtEnd(row); progress != nil {
+			news.ring()
+		}
+	})()
+	every := recheckEvery
+	if progress != nil && row.Holder != e.store.ID() {
+		every = remoteNews
+	}
+	for seq := int64(0); ; skip = false {
+		var events []store.Event
+		err := patiently(ctx, func(ctx context.Context) (err error) {
+			// In this order, so that an ended run's last events are among them.
+			if row, err = e.find(ctx, who, id); err == nil && progress != nil {
+				events, err = e.store.Events(ctx, id, seq)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		for _, stored := range events {
+			p := Progress{Usage: row.Usage}
+			if seq = stored.Seq; !skip && json.Unmarshal(stored.Data, &p.Event) == nil {
+				progress(p)
+			}
+		}
+		if row.Status != task.Running {
+			e.settleCounters(id)
+			return nil
+		}
+		select {
+		case <-ended:
+		case <-time.After(every):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-news:
+			select {
+			case <-ended:
+			case <-time.After(gatherNews):
+			}
+		}
+	}
+}
+
+// Cancel asks a run to stop, in whichever process it is driven. It can be resumed.
+func (e *Engine) Cancel(ctx context.Context, who grant.Caller, id string) error {
+	row, err := e.find(ctx, who, id)
+	if err != nil {
+		return err
+	}
+	defer e.look(ctx)
+	return e.store.Cancel(ctx, row.Lineage)
+}
+
+// Prune deletes the runs that ended at least olderThan ago, with their tasks,
+// journals and snapshots, and counts them. Branches and worktrees stay.
+func (e *Engine) Prune(ctx context.Context, olderThan time.Duration) (pruned int, err error) {
+	if err := e.store.Reap(ctx); err != nil {
+		return 0, err
+	}
+	type place struct{ workspace, worktrees string }
+	gone := map[place][]string{}
+	err = e.store.Prune(ctx, time.Now().Add(-olderThan), func(id string, data []byte) {
+		pruned++
+		if s := new(spec); json.Unmarshal(data, s) == nil && s.Workspace != "" {
+			at := place{s.Workspace, s.Worktrees}
+			gone[at] = append(gone[at], id)
+		}
+	})
+	for at, ids := range gone {
+		folder := e.folder(e.config.Load(), &spec{}, at.workspace)
+		// A workspace that is gone, or is no repository, holds no snapshot.
+		if repo, openErr := workspace.OpenRepo(ctx, folder, at.worktrees); openErr == nil && err == nil {
+			err = repo.Forget(ctx, ids...)
+		}
+	}
+	return pruned, err
+}
