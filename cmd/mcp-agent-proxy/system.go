@@ -13,21 +13,28 @@ import (
 	"go.uber.org/zap"
 
 	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/run"
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/proxy"
+	"mcp-agent-proxy/tools"
 	"mcp-agent-proxy/upstream"
 )
 
 // exitWithin bounds a shutdown, leaving a margin to the 5 s that the docs promise.
 const exitWithin = 4500 * time.Millisecond
 
+// runsStopWithin is the part of that which runs get, to record how far they came.
+const runsStopWithin = 2 * time.Second
+
 // A system is the product's parts, wired together for one command.
 type system struct {
 	*app
-	cfg   *config.Config // as it was at the start
-	store *store.Store
-	fleet *upstream.Fleet
-	proxy *proxy.Proxy
+	cfg    *config.Config // as it was at the start
+	store  *store.Store
+	fleet  *upstream.Fleet
+	engine *run.Engine
+	tools  *tools.Set
+	proxy  *proxy.Proxy
 
 	life      context.Context // of the goroutines that spawn starts
 	end       context.CancelFunc
@@ -52,7 +59,9 @@ func (a *app) open() (*system, error) {
 	s := &system{app: a, cfg: cfg, store: store.New(cfg.Store, cfg.StateDir)}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.fleet = upstream.NewFleet(upstream.Options{Log: a.log, Version: version()})
-	s.proxy = proxy.New(proxy.Options{Fleet: s.fleet, Config: cfg, Log: a.log, Version: version()})
+	s.engine = run.New(run.Options{Store: s.store, Fleet: s.fleet, Config: cfg, OpenModel: openModel, Log: a.log})
+	s.tools = tools.New(s.engine, s.fleet, cfg)
+	s.proxy = proxy.New(proxy.Options{Fleet: s.fleet, Tools: s.tools, Config: cfg, Log: a.log, Version: version()})
 	return s, nil
 }
 
@@ -97,6 +106,8 @@ func (s *system) apply(cfg *config.Config) {
 		cfg = &kept
 	}
 	s.fleet.Apply(cfg)
+	s.engine.Apply(cfg)
+	s.tools.Apply(cfg)
 	s.proxy.Apply(cfg)
 	s.log.Info("config reloaded")
 }
@@ -149,6 +160,9 @@ func (s *system) limitExit() {
 func (s *system) close() {
 	s.closeOnce.Do(func() {
 		s.end()
+		ctx, cancel := context.WithTimeout(context.Background(), runsStopWithin)
+		defer cancel()
+		s.engine.Close(ctx)
 		s.proxy.Close()
 		s.spawned.Wait()
 		var fleet sync.WaitGroup

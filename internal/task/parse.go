@@ -9,6 +9,7 @@ import (
 	"maps"
 	"math"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -34,7 +35,8 @@ type field struct {
 // Parse reads options in any spelling that users may write. It is strict: an
 // unknown option, a value out of range or a bad schema is an error. A null is
 // the same as an absent option. Check finds the faults that span options.
-func Parse(raw json.RawMessage) (Options, error) {
+// others are the caller's own arguments, for suggestions.
+func Parse(raw json.RawMessage, others ...string) (Options, error) {
 	var (
 		o                               Options
 		description, title, kind, place string
@@ -69,7 +71,7 @@ func Parse(raw json.RawMessage) (Options, error) {
 		{[]string{"label"}, text(&o.Label)},
 		{[]string{"phase"}, text(&o.Phase)},
 	}
-	if err := readFields(raw, fields); err != nil {
+	if err := readFields(raw, fields, others); err != nil {
 		return Options{}, err
 	}
 	if o.Prompt != "" {
@@ -104,7 +106,7 @@ func Parse(raw json.RawMessage) (Options, error) {
 	return o, nil
 }
 
-func readFields(raw json.RawMessage, fields []field) error {
+func readFields(raw json.RawMessage, fields []field, others []string) error {
 	var given map[string]json.RawMessage
 	if err := json.Unmarshal(raw, &given); err != nil {
 		return errors.New(`the options must be an object, such as {"prompt": "…"}`)
@@ -116,7 +118,7 @@ func readFields(raw json.RawMessage, fields []field) error {
 			return slices.ContainsFunc(f.names, func(name string) bool { return strings.EqualFold(name, folded) })
 		})
 		if i < 0 {
-			return unknownOption(key, fields)
+			return unknownOption(key, fields, others)
 		}
 		if string(given[key]) == "null" {
 			continue
@@ -132,7 +134,9 @@ func readFields(raw json.RawMessage, fields []field) error {
 	return nil
 }
 
-func unknownOption(key string, fields []field) error {
+var capital = regexp.MustCompile(`[A-Z]`)
+
+func unknownOption(key string, fields []field, others []string) error {
 	switch fold(key) {
 	case "deniedtools", "disallowedtools", "deniedpaths":
 		return fmt.Errorf("%s cannot be set here: deny lists belong to the proxy's config; narrow allowedTools instead", key)
@@ -141,7 +145,10 @@ func unknownOption(key string, fields []field) error {
 	for _, f := range fields {
 		known, canonical = append(known, f.names...), append(canonical, f.names[0])
 	}
-	hint := cmp.Or(Suggest(key, known), "; the options are "+strings.Join(canonical, ", "))
+	hint := cmp.Or(Suggest(key, append(known, others...)), "; the options are "+strings.Join(append(canonical, others...), ", "))
+	if len(others) > 0 { // a tool's arguments are spelt in snake_case
+		hint = strings.ToLower(capital.ReplaceAllString(hint, "_$0"))
+	}
 	return fmt.Errorf("unknown option %q%s", Clip(key, maxLabelBytes), hint)
 }
 

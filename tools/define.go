@@ -1,0 +1,135 @@
+package tools
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/workflow"
+)
+
+// maxDescription is below the length at which Claude Code cuts one.
+const maxDescription = 2000
+
+// Every model request of an editor pays for these definitions, so they are
+// short: the five built-in ones stay under 8 KB together.
+type definition struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description"`
+	InputSchema json.RawMessage `json:"inputSchema"`
+	Annotations annotations     `json:"annotations"`
+}
+
+type annotations struct {
+	ReadOnly    bool `json:"readOnlyHint"`
+	Destructive bool `json:"destructiveHint"`
+	Idempotent  bool `json:"idempotentHint"`
+	OpenWorld   bool `json:"openWorldHint"`
+}
+
+// A param is one argument of a tool.
+type param struct {
+	name, kind, about string
+	values            []any
+}
+
+func object(required []string, params ...param) json.RawMessage {
+	s := &jsonschema.Schema{Type: "object", Properties: map[string]*jsonschema.Schema{}, Required: required}
+	for _, p := range params {
+		property := &jsonschema.Schema{Type: p.kind, Description: p.about, Enum: p.values}
+		if p.kind == "array" {
+			property.Items = &jsonschema.Schema{Type: "string"}
+		}
+		s.Properties[p.name], s.PropertyOrder = property, append(s.PropertyOrder, p.name)
+	}
+	return encode(s)
+}
+
+var (
+	promptParam   = param{name: "prompt", kind: "string", about: "The whole task: the agent sees nothing else. Needed unless you resume."}
+	agentIDParam  = param{name: "agent_id", kind: "string", about: "Gives the agent a lasting memory under this name."}
+	toolsParam    = param{name: "allowed_tools", kind: "array", about: `Names, globs or "@read" (the default), within the config's runs.allowedTools.`}
+	rootsParam    = param{name: "write_roots", kind: "array", about: "Workspace folders that may be changed, within the config's runs.writeRoots."}
+	modelParam    = param{name: "model", kind: "string", about: "PROVIDER/NAME. Default: the config's."}
+	budgetParam   = param{name: "token_budget", kind: "integer", about: "Hard cap on tokens, input and output."}
+	wallTimeParam = param{name: "wall_time_secs", kind: "integer"}
+	schemaParam   = param{name: "response_schema", kind: "object", about: "A JSON Schema that the answer must satisfy."}
+	waitParam     = param{name: "wait_secs", kind: "number", about: "Answer `running` after this long. Default 45."}
+	resumeParam   = param{name: "resume", kind: "string", about: "A run_id to carry on."}
+	runIDParam    = param{name: "run_id", kind: "string"}
+
+	agentSchema = object(nil, promptParam,
+		param{name: "role", kind: "string", about: "general (default) or builder may write; scout, planner, reviewer, verifier and consultant only read."},
+		param{name: "profile", kind: "string", about: "An entry of the config's agents."},
+		toolsParam, rootsParam,
+		param{name: "exact_files", kind: "array", about: "Single files that may be changed."},
+		param{name: "coordination_contracts", kind: "array", about: "Named locks to hold."},
+		param{name: "write_authority", kind: "string", values: []any{task.ReadOnly, task.WorkspaceWrite, task.WorktreeWrite}},
+		param{name: "worktree", kind: "boolean", about: "Work on a new git branch, outside the checkout."},
+		param{name: "cwd", kind: "string", about: "A folder in the workspace."},
+		schemaParam,
+		param{name: "dependencies", kind: "array", about: "Facts to rely on."},
+		param{name: "acceptance", kind: "array", about: "Checks to meet."},
+		modelParam,
+		param{name: "model_strength", kind: "string", values: []any{"same", "faster"}},
+		param{name: "thinking", kind: "string", values: []any{"inherit", "off", "low", "medium", "high", "max"}},
+		param{name: "max_steps", kind: "integer", about: "Default 60."},
+		param{name: "max_depth", kind: "integer", about: "Levels of delegation. Default 3."},
+		wallTimeParam, budgetParam,
+		param{name: "label", kind: "string"},
+		agentIDParam, waitParam, resumeParam)
+	profileSchema  = object(nil, promptParam, toolsParam, rootsParam, schemaParam, budgetParam, agentIDParam, waitParam, resumeParam)
+	workflowSchema = object(nil,
+		param{name: "script", kind: "string", about: "JavaScript source."},
+		param{name: "name", kind: "string", about: "A saved workflow, in place of script."},
+		param{name: "args", kind: "object", about: "The script's args."},
+		toolsParam, rootsParam, budgetParam, wallTimeParam, modelParam, waitParam, resumeParam)
+	getSchema = object(nil, runIDParam, waitParam,
+		param{name: "steps", kind: "boolean", about: "Add each step's thought, action and observation."},
+		param{name: "offset", kind: "integer", about: "Where to read on in a clipped result."})
+	cancelSchema = object([]string{"run_id"}, runIDParam)
+	statusSchema = json.RawMessage(`{"type":"object","properties":{}}`)
+)
+
+const agentDescription = "Hand a task to a sub-agent that works through this proxy's tools and the project's files, and returns only its answer. " +
+	"Use it for research or edits that would fill your own context. It is read-only unless allowed_tools or write_roots grant more. " +
+	"If the status is running, call get_run. resume carries on a stopped run; with a prompt, it continues a finished conversation."
+
+func (s *Set) define(cfg *config.Config, name string) definition {
+	// A run spends money and talks to a model's provider, so none is read-only.
+	starts := annotations{Destructive: runsMayChange(cfg), OpenWorld: true}
+	reads := annotations{ReadOnly: true, Idempotent: true}
+	switch name {
+	case runAgent:
+		return definition{name, agentDescription, agentSchema, starts}
+	case runWorkflow:
+		return definition{name, workflow.Description, workflowSchema, starts}
+	case getRun:
+		return definition{name, "Wait for a run and get its result. Without run_id, list the recent runs.", getSchema, reads}
+	case cancelRun:
+		return definition{name, "Stop a run. Its finished work is kept, and it can be resumed.", cancelSchema, annotations{Idempotent: true}}
+	case fleetStatus:
+		return definition{name, "Show each MCP server's state, restarts and last error, and the counters of runs. Use it when a tool is missing or fails.", statusSchema, reads}
+	}
+	if profile, ok := strings.CutPrefix(name, agentPrefix); ok {
+		about := cmp.Or(cfg.Agents[profile].Description, "Hand a task to the agent "+profile+".")
+		return definition{name, task.Clip(about, maxDescription), profileSchema, starts}
+	}
+	saved := strings.TrimPrefix(name, workflowPrefix)
+	m := s.metas.of(cfg, saved)
+	return definition{name, task.Clip(cmp.Or(m.Description, "Run the saved workflow "+saved+"."), maxDescription), m.toolSchema(), starts}
+}
+
+// runsMayChange reports whether the config lets a client's run do more than read.
+func runsMayChange(cfg *config.Config) bool {
+	return len(cfg.Runs.WriteRoots) > 0 ||
+		slices.ContainsFunc(cfg.Runs.AllowedTools, func(pattern string) bool { return pattern != grant.Read }) ||
+		slices.ContainsFunc(slices.Collect(maps.Values(cfg.Agents)), func(p config.Profile) bool { return p.ACP != nil })
+}

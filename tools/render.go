@@ -1,0 +1,191 @@
+package tools
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"mcp-agent-proxy/internal/run"
+	"mcp-agent-proxy/internal/task"
+)
+
+// Editors cut a result at 40,000 characters or 25,000 tokens, and dense JSON
+// can cost a token for each two bytes. These sizes are in bytes.
+const (
+	maxResult = 24_000 // of a report as JSON, before anything is held back
+	pageSize  = 20_000
+	minLists  = maxResult - pageSize
+	maxField  = 500 // of a step that has to be shortened
+)
+
+const listsFollow = "\n\n"
+
+// A page is a report, or as much of one as an editor takes.
+type page struct {
+	*run.Report
+	// NextOffset is set if more follows: the rest of the answer, and after it the
+	// lists in full, as text.
+	NextOffset *int `json:"next_offset,omitempty"`
+	// Next is the call to make, if there is one.
+	Next string `json:"next,omitempty"`
+}
+
+// render returns the part of r that begins at offset.
+func render(r *run.Report, offset int) (reply, error) {
+	answer, withSteps := r.Answer(), r.Steps != nil
+	p, shown, whole := page{Report: r}, answer, answer
+	if len(encode(r)) > maxResult {
+		lists := listsOf(r)
+		if shorten(r, max(maxResult-len(answer), minLists)) {
+			whole += listsFollow + lists
+		}
+	}
+	if offset > len(whole) {
+		return reply{}, fmt.Errorf("offset %d is past the end of the result, which has %d bytes; start again without one", offset, len(whole))
+	}
+	end := len(answer)
+	if offset > 0 || len(answer) > pageSize && len(encode(r)) > maxResult {
+		if offset >= len(answer) { // a page holds the answer or the lists, never both
+			end = len(whole)
+		}
+		offset, end = runeStart(whole, offset), runeStart(whole, min(offset+pageSize, end))
+		shown = whole[offset:end]
+		r.Result = encode(shown)
+	}
+	if offset > 0 {
+		shorten(r, 0)
+	}
+	if end == len(answer) {
+		end += len(listsFollow)
+	}
+
+	switch {
+	case end < len(whole):
+		p.NextOffset, p.Next = &end, nextPage(r.RunID, withSteps, end, len(whole))
+	case r.Status == task.Running:
+		p.Next = fmt.Sprintf(`get_run {"run_id": %q} waits again; the run goes on`, r.RunID)
+	case r.Status.IsError() && r.Summary.ParentID == "":
+		p.Next = fmt.Sprintf(`run_%s {"resume": %q} carries on, without repeating finished work`, r.Summary.Kind, r.RunID)
+	}
+	return reply{text: paragraphs(shown, listsOf(r), p.footer()), data: p, isError: r.Status.IsError()}, nil
+}
+
+func nextPage(id string, withSteps bool, offset, total int) string {
+	steps := ""
+	if withSteps {
+		steps = `, "steps": true`
+	}
+	return fmt.Sprintf(`get_run {"run_id": %q%s, "offset": %d} reads on; this result is clipped at byte %d of %d`, id, steps, offset, offset, total)
+}
+
+// runeStart moves at back to the start of a character.
+func runeStart(text string, at int) int {
+	for at > 0 && at < len(text) && !utf8.RuneStart(text[at]) {
+		at--
+	}
+	return at
+}
+
+// shorten cuts the lists of r down to about room bytes in all, and reports whether they were longer.
+func shorten(r *run.Report, room int) (cut bool) {
+	// The lists that matter most go first, and each leaves half the room to the rest.
+	if r.WorkflowReport != nil {
+		cut = keepFirst(&r.Failures, &room)
+	}
+	cut = keepFirst(&r.Branches, &room) || cut
+	if len(encode(r.Steps)) > room/2 {
+		for i, s := range r.Steps {
+			r.Steps[i] = task.Step{Thought: task.Clip(s.Thought, maxField), Action: task.Clip(s.Action, maxField),
+				Observation: task.Clip(s.Observation, maxField), DurationMS: s.DurationMS}
+			cut = cut || r.Steps[i] != s
+		}
+	}
+	cut = keepFirst(&r.Steps, &room) || cut
+	if r.WorkflowReport != nil {
+		cut = keepFirst(&r.Log, &room) || cut
+	}
+	return cut
+}
+
+// keepFirst drops the entries that do not fit in half the room, and reports whether there were any.
+func keepFirst[T any](list *[]T, room *int) bool {
+	half := *room / 2
+	for i, item := range *list {
+		size := len(encode(item))
+		if half -= size; half < 0 {
+			*list = (*list)[:i]
+			return true
+		}
+		*room -= size
+	}
+	return false
+}
+
+// listsOf renders the lists of a report that can grow long.
+func listsOf(r *run.Report) string {
+	var failures, branches, steps, log []string
+	if r.WorkflowReport != nil {
+		for _, f := range r.Failures {
+			failures = append(failures, strings.TrimSpace(fmt.Sprintf("%s (%s): %s %s", f.Label, f.Status, f.Error, f.RunID)))
+		}
+		log = r.Log
+	}
+	for _, b := range r.Branches {
+		branches = append(branches, fmt.Sprintf("%s: %s\n%s\nto apply: %s", b.Label, b.Name, b.Diffstat, b.Apply))
+	}
+	for i, s := range r.Steps {
+		steps = append(steps, fmt.Sprintf("step %d (%d ms)\nthought: %s\naction: %s\nobservation: %s", i+1, s.DurationMS, s.Thought, s.Action, s.Observation))
+	}
+	return paragraphs(section("failures", failures), section("branches", branches), section("steps", steps), section("log", log))
+}
+
+// footer says how the run stands, and what to do next.
+func (p page) footer() string {
+	var lines []string
+	add := func(name string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				lines = append(lines, name+": "+value)
+			}
+		}
+	}
+	add("error", p.Error)
+	add("note", p.Notes...)
+	add("checkpoint error", p.CheckpointErrors...)
+	add("run_id", p.RunID)
+	add("status", string(p.Status))
+	if p.WorkflowReport != nil {
+		add("tasks", tally(p.Tasks))
+	}
+	if p.Usage.Total() > 0 {
+		add("tokens", fmt.Sprintf("%d in, %d out", p.Usage.InputTokens, p.Usage.OutputTokens))
+	}
+	add("next", p.Next)
+	return strings.Join(lines, "\n")
+}
+
+// tally reads as "1 of 5 completed, 4 of 5 failed".
+func tally(counts map[task.Status]int) string {
+	var total int
+	for _, n := range counts {
+		total += n
+	}
+	var parts []string
+	for _, status := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprintf("%d of %d %s", counts[status], total, status))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func section(title string, items []string) string {
+	if len(items) == 0 {
+		return ""
+	}
+	return title + ":\n- " + strings.Join(items, "\n- ")
+}
+
+func paragraphs(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(p string) bool { return p == "" }), "\n\n")
+}
