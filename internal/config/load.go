@@ -158,6 +158,11 @@ func (l *loader) applyProject(f *file) {
 	}
 }
 
+// ProjectDir returns the folder that a key of "projects" names, in the config at path.
+func ProjectDir(key, path string, environ []string) string {
+	return newLoader(Flags{}, environ, Places{Config: path}).scope().path(key)
+}
+
 // readEnvFiles adds variables. The real environment wins, unless its value is
 // empty: editors pass a variable that they lack as "".
 func (l *loader) readEnvFiles(files paths) {

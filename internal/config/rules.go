@@ -211,8 +211,8 @@ func openCodeRules(root doc.Node, server string, ownFile bool, add func(text, de
 	}
 }
 
-// excludeDenied adds to an entry what the user's rules and the workspace's deny.
-func (f *EditorFile) excludeDenied(e *Entry, server, workspace string) error {
+// ExcludeDenied adds to an entry what the user's rules and the workspace's deny.
+func (f *EditorFile) ExcludeDenied(e *Entry, server, workspace string) error {
 	for _, project := range slices.Compact([]string{"", workspace}) {
 		rules, err := f.Rules(server, project)
 		if err != nil {

@@ -63,7 +63,7 @@ func (l *loader) importFile(path string, sources map[string]source) error {
 			continue
 		}
 		next := source{Entry: s.Entry, file: path, problem: s.Problem, dir: cmp.Or(f.Root, filepath.Dir(path)), workspace: cmp.Or(f.Root, l.cfg.Workspace)}
-		if err := f.excludeDenied(&next.Entry, s.Name, next.workspace); err != nil {
+		if err := f.ExcludeDenied(&next.Entry, s.Name, next.workspace); err != nil {
 			next.problem = "its editor's rules for it cannot be read: " + err.Error()
 		}
 		if old, ok := sources[s.Name]; ok && !reflect.DeepEqual(old.Entry, next.Entry) {

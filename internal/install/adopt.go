@@ -1,0 +1,237 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/config/doc"
+)
+
+// A candidate is one of the editor's servers, on its way into our config.
+type candidate struct {
+	config.EditorServer
+	from   *file
+	editor *config.EditorFile
+
+	cfg   *config.Config // with this server alone
+	rules map[string][]config.Rule
+	trial Trial
+	stays string // why it is left in the editor
+}
+
+func (j *job) adopt(ctx context.Context, ours *file, trials *trials) error {
+	candidates := j.candidates(ctx)
+	if j.err != nil {
+		return j.err
+	}
+	for _, c := range candidates {
+		c.stays = j.prepare(c, ours.doc, candidates, trials.scratch)
+	}
+	trials.run(ctx, j, candidates)
+	for _, c := range candidates {
+		if c.stays = cmp.Or(c.stays, j.conflict(c, ours.doc)); c.stays != "" {
+			j.report.Left = append(j.report.Left, Server{c.Name, c.Project, c.stays})
+		} else {
+			j.move(c, ours)
+		}
+	}
+	if len(j.report.Moved) > 0 && slices.Contains([]string{config.Cursor, config.VSCode, config.ClaudeDesktop}, j.Client) {
+		j.report.Rules = append(j.report.Rules, `servers and tools that you turned off in the editor's window: it keeps those switches outside its files`)
+	}
+	return nil
+}
+
+// candidates lists the user's servers, and then the workspace's.
+func (j *job) candidates(ctx context.Context) []*candidate {
+	var list []*candidate
+	gather := func(path string) {
+		f := j.open(path)
+		if editor := j.read(f); editor != nil {
+			for _, s := range editor.Servers {
+				list = append(list, &candidate{EditorServer: s, from: f, editor: editor})
+			}
+		}
+	}
+	for _, path := range j.targets {
+		gather(path)
+	}
+	own := len(list)
+	project := config.ProjectFile(j.Client, j.places.Workspace)
+	if _, err := os.Stat(project); err == nil && !slices.ContainsFunc(j.targets, func(p string) bool { return config.SamePath(p, project) }) {
+		gather(project)
+	}
+	for _, c := range list[own:] {
+		// An entry with no command may only turn the user's server off for this project.
+		if i := slices.IndexFunc(list[:own], func(u *candidate) bool { return u.Name == c.Name }); i >= 0 && c.Skip != "" && c.Entry.Disabled {
+			list[i].OffIn = append(list[i].OffIn, c.Project)
+		}
+	}
+	// Such a file came with a clone, or is the whole team's.
+	if len(list) > own && j.Flags.Workspace == "" && isTracked(ctx, project) {
+		for _, c := range list[own:] {
+			c.stays = filepath.Base(project) + " is tracked by git, so others may rely on it; to start and move its servers all the same, add --workspace ."
+		}
+	}
+	return slices.DeleteFunc(list, func(c *candidate) bool { return c.IsProxy })
+}
+
+func isTracked(ctx context.Context, path string) bool {
+	git := exec.CommandContext(ctx, "git", "-c", "core.fsmonitor=false", "ls-files", "--error-unmatch", filepath.Base(path))
+	git.Dir = filepath.Dir(path)
+	return git.Run() == nil
+}
+
+// prepare resolves a server as our config would hold it, or says why it cannot move.
+func (j *job) prepare(c *candidate, ours *doc.Doc, all []*candidate, scratch string) (reason string) {
+	if reason = cmp.Or(c.stays, c.Skip, c.Problem); reason != "" {
+		return reason
+	}
+	if c.Project != "" && !j.isWorkspace(c.Project) {
+		return "its project's folder is gone, or is the home directory, which is no workspace for the proxy"
+	}
+	c.rules = map[string][]config.Rule{}
+	for _, project := range j.projectsOf(c, all) {
+		var err error
+		if c.rules[project], err = c.editor.Rules(c.Name, project); err != nil {
+			return "the editor's rules for it cannot be read: " + err.Error()
+		}
+	}
+	if c.Entry.Disabled { // its published names are unknown, so its entry repeats the denies
+		_ = c.editor.ExcludeDenied(&c.Entry, c.Name, c.Project) // the rules were read above
+	}
+	with, err := ours.Set(j.keysIn(ours, c.Project, "mcpServers", c.Name), c.Entry)
+	if err == nil {
+		c.cfg, err = j.alone(with, c, cmp.Or(c.Project, j.places.Workspace, scratch))
+	}
+	if err != nil {
+		return "the proxy's config cannot hold it: " + err.Error()
+	}
+	return c.cfg.Servers[c.Name].Problem
+}
+
+func (j *job) isWorkspace(dir string) bool {
+	places, err := config.Locate(config.Flags{Workspace: dir, StateDir: j.places.StateDir}, j.Environ)
+	return err == nil && places.Workspace != ""
+}
+
+// projectsOf lists where rules for a server may be: with the user, and in each known project that has it.
+func (j *job) projectsOf(c *candidate, all []*candidate) []string {
+	projects := []string{"", cmp.Or(c.Project, j.places.Workspace)}
+	if c.Project == "" && j.Client == config.ClaudeCode {
+		for _, project := range all[0].editor.Doc.Root().Get("projects").Members() {
+			if !config.SamePath(project.Key, j.places.Workspace) && j.isWorkspace(project.Key) {
+				projects = append(projects, project.Key)
+			}
+		}
+	}
+	return slices.Compact(projects)
+}
+
+// alone resolves a text of our config, and keeps of its servers only the one of c's name.
+func (j *job) alone(d *doc.Doc, c *candidate, workspace string) (*config.Config, error) {
+	if c.Project == "" { // the workspace may have its own of that name
+		var err error
+		if d, _, err = d.Remove(j.keysIn(d, workspace, "mcpServers", c.Name)); err != nil {
+			return nil, err
+		}
+	}
+	cfg, err := j.resolve(d, workspace)
+	if err == nil {
+		maps.DeleteFunc(cfg.Servers, func(name string, _ config.Server) bool { return name != c.Name })
+	}
+	return cfg, err
+}
+
+// keysIn returns the keys of a setting in our config: at its top, or under a project.
+func (j *job) keysIn(ours *doc.Doc, project string, keys ...string) []string {
+	if project == "" {
+		return keys
+	}
+	for _, m := range ours.Root().Get("projects").Members() {
+		if config.SamePath(config.ProjectDir(m.Key, j.places.Config, j.Environ), project) {
+			project = m.Key
+			break
+		}
+	}
+	return append([]string{"projects", project}, keys...)
+}
+
+// conflict says why a server cannot take its place in our config, if another has it.
+func (j *job) conflict(c *candidate, ours *doc.Doc) string {
+	if c.stays != "" {
+		return ""
+	}
+	cfg, err := j.alone(ours, c, c.cfg.Workspace)
+	if err != nil {
+		return err.Error()
+	}
+	old, taken := cfg.Servers[c.Name]
+	if !ours.Root().Get(j.keysIn(ours, c.Project, "mcpServers", c.Name)...).Exists() {
+		// It may come from an import of this very file, or be the user's, which a project's replaces.
+		taken = taken && c.Project == "" && !slices.ContainsFunc(cfg.Sources, func(p string) bool { return config.SamePath(p, c.from.path) })
+	}
+	next := c.cfg.Servers[c.Name]
+	old.Type, next.Type = cmp.Or(old.Type, config.HTTP), cmp.Or(next.Type, config.HTTP)
+	if taken && !reflect.DeepEqual(old, next) {
+		return "the proxy's config has a different server of this name; rename one of them, or remove this one if they do the same"
+	}
+	return ""
+}
+
+func (j *job) move(c *candidate, ours *file) {
+	m := move{Server: Server{Name: c.Name, Project: c.Project}, File: c.from.path, Keys: c.Keys, Config: ours.path}
+	m.Ours = j.keysIn(ours.doc, c.Project, "mcpServers", c.Name)
+	m.Cut = j.remove(c.from, c.Keys)
+	shared, _ := j.sharedWith(m) // whichever editor leaves last takes the entry out
+	m.Added = slices.Concat(shared.Added, j.add(ours, m.Ours, c.Entry, m.Cut.Comments...))
+	for _, project := range c.OffIn {
+		if j.isWorkspace(project) {
+			m.Added = append(m.Added, j.add(ours, j.keysIn(ours.doc, project, "mcpServers", c.Name), config.Entry{Disabled: true})...)
+		}
+	}
+	for _, project := range slices.Sorted(maps.Keys(c.rules)) {
+		for _, rule := range c.rules[project] {
+			if rule.Denies == "" {
+				j.report.Rules = appendNew(j.report.Rules, rule.Text+", in "+rule.File)
+				continue
+			}
+			for _, pattern := range c.published(rule.Denies) {
+				m.Added = append(m.Added, j.addItem(ours, j.keysIn(ours.doc, project, "deniedTools"), pattern)...)
+				j.report.Denied = appendNew(j.report.Denied, pattern)
+			}
+		}
+	}
+	ours.private, ours.gains = true, true
+	j.receipt.Moved = append(j.receipt.Moved, m)
+	if m.Detail = fmt.Sprintf("%d tools", len(c.trial.Tools)); c.Entry.Disabled {
+		m.Detail = "disabled, as it was"
+	}
+	j.report.Moved = append(j.report.Moved, m.Server)
+}
+
+var notInToolNames = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+// published turns a glob over a server's own tool names into patterns for the
+// published ones. Those that had to be shortened or respelled are named one by one.
+func (c *candidate) published(glob string) []string {
+	patterns := []string{notInToolNames.ReplaceAllString(c.Name, "_") + "__" + glob}
+	for _, name := range slices.Sorted(maps.Keys(c.trial.Tools)) {
+		own := c.trial.Tools[name]
+		denied, _ := path.Match(glob, own) // a malformed pattern matches nothing
+		respelled, _ := path.Match(glob, notInToolNames.ReplaceAllString(own, "_"))
+		if covered, _ := path.Match(patterns[0], name); (denied || respelled) && !covered {
+			patterns = append(patterns, name)
+		}
+	}
+	return patterns
+}

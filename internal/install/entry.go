@@ -1,0 +1,217 @@
+package install
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/config/doc"
+)
+
+// callSecs is what an editor should allow one call: the proxy's default callTimeout.
+const callSecs = 1800
+
+// noWorkspace is what config takes for an editor with no folder open.
+const noWorkspace = "${workspaceFolder}"
+
+// A setting is one member of the proxy's entry.
+type setting struct {
+	key   string
+	value any
+}
+
+// needs says what an editor's entry must hold, beyond the command line.
+type needs struct {
+	kind string // its "type"
+	// variable spells a reference to a variable, for an editor that does not pass on all of its own.
+	variable string
+	// settings are written unless the user has chosen a value.
+	settings []setting
+}
+
+func needsOf(editor *config.EditorFile, client string) needs {
+	switch client {
+	case config.ClaudeCode, config.VSCode:
+		return needs{kind: "stdio"}
+	case config.Cursor, config.Windsurf:
+		return needs{variable: "${env:%s}"}
+	case config.Zed:
+		return needs{settings: []setting{{"timeout", 600}}} // its most
+	case config.Cline:
+		return needs{kind: "stdio", variable: "${env:%s}", settings: []setting{{"timeout", callSecs}}}
+	case config.Gemini:
+		return needs{variable: "${%s}", settings: []setting{{"timeout", callSecs * 1000}}}
+	case config.Codex: // without "required", a turn waits only a second for the tools
+		return needs{settings: []setting{{"required", true}, {"startup_timeout_sec", 30}, {"tool_timeout_sec", callSecs}}}
+	case config.OpenCode:
+		if len(editor.Section) == 1 { // version 2 waits for hours
+			return needs{kind: "local", settings: []setting{{"timeout", callSecs * 1000}}}
+		}
+		return needs{kind: "local"}
+	}
+	return needs{}
+}
+
+// proxyIn finds the entry that install writes.
+func proxyIn(editor *config.EditorFile) (config.EditorServer, bool) {
+	i := slices.IndexFunc(editor.Servers, func(s config.EditorServer) bool {
+		return s.Name == EntryName && s.IsProxy && s.Project == editor.Root
+	})
+	if i < 0 {
+		return config.EditorServer{}, false
+	}
+	return editor.Servers[i], true
+}
+
+// addEntry writes the proxy's entry, and keeps what the user has added to it.
+func (j *job) addEntry(f, ours *file) {
+	variables := j.variables(ours.doc)
+	editor := j.read(f)
+	if editor == nil {
+		return
+	}
+	keys := append(slices.Clone(editor.Section), EntryName)
+	if s, ok := proxyIn(editor); ok {
+		if keys = s.Keys; s.Entry.Disabled && j.Client != config.Gemini {
+			j.note("The entry %q is turned off in the editor. Turn it on there.", EntryName)
+		}
+	} else if n := f.doc.Root().Get(keys...); n.Exists() {
+		j.err = n.Errorf("another server has the name that the proxy needs; rename it, or move it with --adopt")
+		return
+	} else {
+		j.receipt.Added = append(j.receipt.Added, additionAt(f, editor.Section))
+	}
+	for _, s := range editor.Servers {
+		if s.IsProxy && !slices.Equal(s.Keys, keys) {
+			j.note("The entry %q in %s starts the proxy too. Remove it, unless you want two.", s.Name, f.path)
+		}
+	}
+	needs := needsOf(editor, j.Client)
+	j.writeLaunch(f, keys, needs, variables)
+	for _, s := range needs.settings {
+		j.add(f, append(slices.Clone(keys), s.key), s.value)
+	}
+	if allowed := []string{"mcp", "allowed"}; j.Client == config.Gemini && len(f.doc.Root().Get(allowed...).Items()) > 0 {
+		j.receipt.Added = append(j.receipt.Added, j.addItem(f, allowed, EntryName)...)
+	}
+	j.report.Entry = f.doc.Root().Get(keys...).JSON()
+	if cfg, err := j.resolve(ours.doc, j.places.Workspace); err == nil {
+		j.report.Entry = json.RawMessage(cfg.Redact(string(j.report.Entry)))
+	}
+}
+
+// writeLaunch writes how the editor starts the proxy.
+func (j *job) writeLaunch(f *file, keys []string, needs needs, variables []string) {
+	if f.doc.Root().Get(keys...).Get("transport").Kind() == doc.Object { // as the Cline CLI rewrites entries
+		keys = append(slices.Clone(keys), "transport")
+	}
+	old := f.doc.Root().Get(keys...)
+	set := func(value any, path ...string) { j.set(f, slices.Concat(keys, path), value) }
+	if needs.kind != "" {
+		set(needs.kind, "type")
+	}
+	if j.Client == config.OpenCode {
+		command := old.Get("command").Strings()
+		set(append([]string{j.Binary}, j.arguments(command[min(1, len(command)):])...), "command")
+	} else {
+		set(j.Binary, "command")
+		set(j.arguments(old.Get("args").Strings()), "args")
+	}
+	switch {
+	case len(variables) == 0:
+	case needs.variable != "":
+		for _, name := range variables {
+			set(fmt.Sprintf(needs.variable, name), "env", config.ForwardPrefix+name)
+		}
+	case j.Client == config.Codex:
+		var list []any
+		for _, item := range old.Get("env_vars").Items() {
+			list = append(list, json.RawMessage(item.JSON()))
+			variables = slices.DeleteFunc(variables, func(name string) bool { return name == item.Text() || name == item.Get("name").Text() })
+		}
+		for _, name := range variables {
+			list = append(list, name)
+		}
+		set(list, "env_vars")
+	case j.Client == config.ClaudeDesktop:
+		j.note(`Claude Desktop passes on no variables. Put %s in the config's "envFile".`, strings.Join(variables, ", "))
+	}
+}
+
+// arguments lays our flags over those of an earlier entry.
+func (j *job) arguments(old []string) []string {
+	args := setFlag(setFlag(slices.Clone(old), "--config", j.places.Config), "--state-dir", j.places.StateDir)
+	switch j.Client {
+	case config.Cursor:
+		if flagValue(args, "--workspace") == "" {
+			args = setFlag(args, "--workspace", "${workspaceFolder}")
+		}
+	case config.ClaudeDesktop, config.Cline, config.Windsurf: // these cannot name the open folder
+		if j.Flags.Workspace != "" && j.places.Workspace != "" {
+			args = setFlag(args, "--workspace", j.places.Workspace)
+		}
+	}
+	if j.Flags.Model != "" {
+		args = setFlag(args, "--model", j.Flags.Model)
+	}
+	for _, file := range j.Flags.Imports {
+		if file = config.Env(j.Environ).Abs(file); !slices.Contains(args, file) {
+			args = append(args, "--import", file)
+		}
+	}
+	return args
+}
+
+func flagValue(args []string, flag string) string {
+	for i, arg := range args {
+		if value, ok := strings.CutPrefix(arg, flag+"="); ok {
+			return value
+		}
+		if arg == flag && i+1 < len(args) {
+			return args[i+1]
+		}
+	}
+	return ""
+}
+
+func setFlag(args []string, flag, value string) []string {
+	for i, arg := range args {
+		if strings.HasPrefix(arg, flag+"=") {
+			return slices.Replace(args, i, i+1, flag, value)
+		}
+		if arg == flag && i+1 < len(args) {
+			return slices.Replace(args, i+1, i+2, value)
+		}
+	}
+	return append(args, flag, value)
+}
+
+// resolve loads a text of our config for a workspace, or for none.
+func (j *job) resolve(d *doc.Doc, workspace string) (*config.Config, error) {
+	if j.err != nil {
+		return nil, j.err
+	}
+	flags := j.Flags
+	if flags.Workspace = workspace; workspace == "" {
+		flags.Workspace = noWorkspace
+	}
+	return config.Parse(string(d.Bytes()), flags, j.Environ)
+}
+
+// variables names those that our config uses, in any project.
+func (j *job) variables(d *doc.Doc) []string {
+	workspaces := []string{"", j.places.Workspace}
+	for _, project := range d.Root().Get("projects").Members() {
+		workspaces = append(workspaces, config.ProjectDir(project.Key, j.places.Config, j.Environ))
+	}
+	var names []string
+	for _, workspace := range workspaces {
+		if cfg, err := j.resolve(d, workspace); err == nil { // one project's fault is no reason to stop
+			names = append(names, cfg.Variables...)
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "HOME" || name == "PATH" })
+}

@@ -1,0 +1,224 @@
+package install
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/config/doc"
+)
+
+var errChanged = errors.New("another program keeps changing it; close the editor, and try again")
+
+// A file is one settings file, as it was and as it will be.
+type file struct {
+	path    string
+	existed bool
+	before  []byte
+	doc     *doc.Doc
+
+	deleted bool
+	private bool // it gains secrets, so only its owner may read it
+	gains   bool // it gains servers, so it is written before the file that loses them
+
+	backup, staged string
+}
+
+func (f *file) changed() bool { return f.deleted || !bytes.Equal(f.before, f.doc.Bytes()) }
+
+// real is the file itself: dotfiles are often links, which a rename would replace.
+func (f *file) real() string {
+	path := f.path
+	for range 40 { // not EvalSymlinks alone: a link may lead to a file that is not there yet
+		target, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil && !filepath.IsAbs(target) {
+			target = filepath.Join(dir, target)
+		}
+		path = target
+	}
+	return path
+}
+
+// files holds edits until they are written together. It keeps the first fault,
+// after which edits do nothing.
+type files struct {
+	all []*file
+	err error
+}
+
+// open reads a file once. A missing one is empty, and so is one after a fault.
+func (s *files) open(path string) *file {
+	if i := slices.IndexFunc(s.all, func(f *file) bool { return config.SamePath(f.path, path) }); i >= 0 {
+		return s.all[i]
+	}
+	data, err := doc.ReadFile(path)
+	f := &file{path: path, existed: err == nil, before: data}
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		f.doc, err = doc.Parse(path, data)
+	}
+	if err != nil {
+		s.err = cmp.Or(s.err, fmt.Errorf("%w\nNothing was changed.", err))
+		f.doc, _ = doc.Parse(path, nil) // an empty file parses
+	}
+	s.all = append(s.all, f)
+	return f
+}
+
+func (s *files) edit(f *file, change func(*doc.Doc) (*doc.Doc, error)) {
+	if s.err != nil {
+		return
+	}
+	next, err := change(f.doc)
+	if s.err = err; err == nil {
+		f.doc = next
+	}
+}
+
+func (s *files) set(f *file, keys []string, value any, comments ...string) {
+	s.edit(f, func(d *doc.Doc) (*doc.Doc, error) { return d.Set(keys, value, comments...) })
+}
+
+func (s *files) remove(f *file, keys []string) (cut doc.Cut) {
+	s.edit(f, func(d *doc.Doc) (next *doc.Doc, err error) {
+		next, cut, err = d.Remove(keys)
+		return next, err
+	})
+	return cut
+}
+
+// pending lists the changed files in the order of writing.
+func (s *files) pending() []*file {
+	var first, rest []*file
+	for _, f := range s.all {
+		if f.changed() && f.gains {
+			first = append(first, f)
+		} else if f.changed() {
+			rest = append(rest, f)
+		}
+	}
+	return append(first, rest...)
+}
+
+func (s *files) changes() []Change {
+	changes := []Change{}
+	for _, f := range s.pending() {
+		action := "edit"
+		if f.deleted {
+			action = "delete"
+		} else if !f.existed {
+			action = "create"
+		}
+		changes = append(changes, Change{f.path, action, f.backup})
+	}
+	return changes
+}
+
+// stage writes each new text beside its file, so that a full disk or a
+// read-only file shows before anything is replaced.
+func (s *files) stage() error {
+	for _, f := range s.pending() {
+		mode := fs.FileMode(0o600)
+		if info, err := os.Stat(f.path); err == nil {
+			mode = info.Mode().Perm()
+		}
+		if mode&0o200 == 0 {
+			return fmt.Errorf("%s is read-only; make it writable, or add the entry that --dry-run shows by hand", f.path)
+		}
+		if f.private {
+			mode &= 0o700
+		}
+		var err error
+		if f.staged, err = writeBeside(f.real(), f.doc.Bytes(), mode); err != nil {
+			return fmt.Errorf("cannot write %s: %w\nNothing was changed.", f.path, err)
+		}
+	}
+	for _, f := range s.pending() {
+		if now, err := doc.ReadFile(f.path); f.existed != (err == nil) || !bytes.Equal(now, f.before) {
+			return fmt.Errorf("%s: %w", f.path, errChanged)
+		}
+	}
+	return nil
+}
+
+// backUp copies the files into a new folder below dir. Beside the original, a
+// copy of a project's file would escape .gitignore with its secrets.
+func (s *files) backUp(dir, client string) error {
+	folder := ""
+	for i, f := range s.pending() {
+		if !f.existed {
+			continue
+		}
+		if folder == "" {
+			err := os.MkdirAll(dir, 0o700)
+			if err == nil {
+				folder, err = os.MkdirTemp(dir, time.Now().Format("2006-01-02-150405-")+client+"-")
+			}
+			if err != nil {
+				return err
+			}
+		}
+		f.backup = filepath.Join(folder, fmt.Sprintf("%d-%s", i+1, filepath.Base(f.path)))
+		if err := writeFile(f.backup, f.before); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *files) replace() error {
+	for _, f := range s.pending() {
+		var err error
+		if f.deleted {
+			err = os.Remove(f.real())
+		} else {
+			err = os.Rename(f.staged, f.real())
+		}
+		if err != nil {
+			return fmt.Errorf("%w; close the program that holds the file, and run this again", err)
+		}
+	}
+	return nil
+}
+
+// discard removes what was staged and not used.
+func (s *files) discard() {
+	for _, f := range s.all {
+		if f.staged != "" {
+			os.Remove(f.staged)
+		}
+	}
+}
+
+func writeBeside(path string, data []byte, mode fs.FileMode) (name string, err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return "", err
+	}
+	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
+	if err != nil {
+		return "", err
+	}
+	_, err = f.Write(data)
+	if err = errors.Join(err, f.Chmod(mode), f.Sync(), f.Close()); err != nil {
+		os.Remove(f.Name())
+		return "", err
+	}
+	return f.Name(), nil
+}
+
+func writeFile(path string, data []byte) error {
+	name, err := writeBeside(path, data, 0o600)
+	if err != nil {
+		return err
+	}
+	return os.Rename(name, path)
+}

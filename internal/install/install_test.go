@@ -1,0 +1,345 @@
+package install
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/rogpeppe/go-internal/txtar"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/config/doc"
+	"mcp-agent-proxy/internal/testenv"
+)
+
+const (
+	ourConfig = "conf/config.json"
+	cursor    = ".cursor/mcp.json"
+)
+
+// A machine is a home directory. Its servers work, unless their command is "fails" or "login".
+type machine struct {
+	*testing.T
+	home string
+	Options
+}
+
+func newMachine(t *testing.T, client string, files ...string) *machine {
+	home, _ := filepath.EvalSymlinks(t.TempDir())
+	m := &machine{T: t, home: home}
+	m.Options = Options{
+		Client: client, Binary: "/opt/my tools/mcp-agent-proxy", Environ: []string{"HOME=" + home, "KEY=s3cr3t-value"},
+		Flags: config.Flags{Config: m.path(ourConfig), StateDir: t.TempDir(), Workspace: m.path("shop")},
+		Adopt: func(_ context.Context, cfg *config.Config) (trial Trial) {
+			for name, s := range cfg.Servers {
+				trial = Trial{Tools: map[string]string{name + "__a": "a", name + "__long_0a1b2c3d": "long_name"}, NeedsLogin: s.Command == "login"}
+				if s.Command == "fails" || s.Command == "no-such-program" {
+					trial.Fault = "it exited"
+				}
+			}
+			return trial
+		},
+	}
+	for file := range slices.Chunk(append(files, "shop/README", ""), 2) {
+		m.write(file[0], strings.ReplaceAll(file[1], "@HOME@", home))
+	}
+	return m
+}
+
+func (m *machine) path(name string) string { return filepath.Join(m.home, name) }
+
+func (m *machine) must(err error) {
+	m.Helper()
+	if err != nil {
+		m.Fatal(err)
+	}
+}
+
+func (m *machine) write(name, text string) {
+	m.must(errors.Join(os.MkdirAll(filepath.Dir(m.path(name)), 0o755), os.WriteFile(m.path(name), []byte(text), 0o644)))
+}
+
+func (m *machine) files() map[string]string {
+	all := map[string]string{}
+	m.must(fs.WalkDir(os.DirFS(m.home), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			data, _ := os.ReadFile(m.path(name))
+			all[name] = string(data)
+		}
+		return err
+	}))
+	return all
+}
+
+// get returns a member of a file as JSON.
+func (m *machine) get(name string, keys ...string) string {
+	m.Helper()
+	d, err := doc.Parse(name, []byte(m.files()[name]))
+	m.must(err)
+	return string(d.Root().Get(keys...).JSON())
+}
+
+func (m *machine) set(name string, value any, keys ...string) {
+	d, err := doc.Parse(name, []byte(m.files()[name]))
+	m.must(err)
+	d, err = d.Set(keys, value)
+	m.must(err)
+	m.write(name, string(d.Bytes()))
+}
+
+func (m *machine) run(do func(context.Context, Options) (Report, error)) Report {
+	m.Helper()
+	report, err := do(m.Context(), m.Options)
+	m.must(err)
+	return report
+}
+
+func (m *machine) config() *config.Config {
+	m.Helper()
+	cfg, err := config.Load(m.Flags, m.Environ)
+	m.must(err)
+	return cfg
+}
+
+func (m *machine) equal(got, want any) {
+	m.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		m.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func (m *machine) contains(text string, parts ...string) {
+	m.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			m.Errorf("%q is missing from %s", part, text)
+		}
+	}
+}
+
+func decode(t *testing.T, text string) (value any) {
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		t.Fatal(err)
+	}
+	return value
+}
+
+func details(servers []Server) (text string) {
+	for _, s := range servers {
+		text += s.Name + ": " + s.Detail + "\n"
+	}
+	return text
+}
+
+func TestEntryForEachEditor(t *testing.T) {
+	const launch = `"command":"BIN","args":[FLAGS]`
+	for client, want := range map[string]string{
+		config.ClaudeCode:    `{"type":"stdio",` + launch + `}`,
+		config.ClaudeDesktop: `{"command":"BIN","args":[FLAGS,"--workspace","SHOP"]}`,
+		config.Cursor:        `{"command":"BIN","args":[FLAGS,"--workspace","${workspaceFolder}"],"env":{"PASS_A":"${env:A}","PASS_B":"${env:B}"}}`,
+		config.VSCode:        `{"type":"stdio",` + launch + `}`,
+		config.Windsurf:      `{"command":"BIN","args":[FLAGS,"--workspace","SHOP"],"env":{"PASS_A":"${env:A}","PASS_B":"${env:B}"}}`,
+		config.Zed:           `{` + launch + `,"timeout":600}`,
+		config.Cline:         `{"type":"stdio","command":"BIN","args":[FLAGS,"--workspace","SHOP"],"env":{"PASS_A":"${env:A}","PASS_B":"${env:B}"},"timeout":1800}`,
+		config.Gemini:        `{` + launch + `,"env":{"PASS_A":"${A}","PASS_B":"${B}"},"timeout":1800000}`,
+		config.Codex:         `{"args":[FLAGS],"command":"BIN","env_vars":["A","B"],"required":true,"startup_timeout_sec":30,"tool_timeout_sec":1800}`,
+		config.OpenCode:      `{"type":"local","command":["BIN",FLAGS],"timeout":1800000}`,
+	} {
+		m := newMachine(t, client, "other/README", "", ourConfig,
+			`{"mcpServers": {"a": {"command": "${A}"}}, "projects": {"~/other": {"mcpServers": {"b": {"command": "${B}"}}}}}`)
+		before := m.files()
+		report := m.run(Install)
+		flags := `"--config",` + strconv.Quote(m.Flags.Config) + `,"--state-dir",` + strconv.Quote(m.Flags.StateDir)
+		m.equal(string(report.Entry), strings.NewReplacer("BIN", m.Binary, "FLAGS", flags, "SHOP", m.Flags.Workspace, "PASS_", config.ForwardPrefix).Replace(want))
+		if client == config.ClaudeDesktop {
+			m.contains(report.Notes[0], `A, B in the config's "envFile"`)
+		}
+		m.equal(m.run(Install).Changed, []Change{})
+		m.run(Uninstall)
+		m.equal(m.files(), before)
+	}
+}
+
+// The e2e tests undo an install that nobody has touched since. Here the editor has saved its file meanwhile.
+func TestUninstallKeepsLaterChanges(t *testing.T) {
+	archive, err := txtar.ParseFile("../config/testdata/editors.txtar")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, fixture := range archive.Files {
+		t.Run(fixture.Name, func(t *testing.T) {
+			client, name, _ := strings.Cut(fixture.Name, "/")
+			text := "\ufeff" + strings.NewReplacer("@COMMAND@", "x", "@URL@", "http://wiki.test", "\n", "\r\n").Replace(string(fixture.Data))
+			m := newMachine(t, client, name, text, ourConfig, `{"mcpServers": {}}`)
+			m.set(name, "kept", "later")
+			want := m.get(name)
+			m.write(name, text)
+
+			m.run(Install)
+			m.set(name, "kept", "later")
+			m.set(ourConfig, "search", "catalog")
+			m.run(Uninstall)
+
+			after := m.files()[name]
+			m.equal(decode(t, m.get(name)), decode(t, want))
+			m.equal(strings.Count(after, "comment:"), strings.Count(text, "comment:"))
+			m.equal([]any{after[:3], strings.Count(after, "\n")}, []any{"\ufeff", strings.Count(after, "\r\n")})
+			m.equal(m.get(ourConfig), `{"mcpServers":{},"catalog":"search"}`)
+		})
+	}
+}
+
+func TestWhatCannotMoveStaysAndSaysWhy(t *testing.T) {
+	m := newMachine(t, config.Cursor, cursor, `{"mcpServers": {
+		"good": {"command": "x"}, "broken": {"command": "fails"}, "oauth": {"command": "login"}, "unset": {"command": "x", "env": {"A": "${env:NOPE}"}},
+		"same": {"url": "http://h"}, "taken": {"command": "y"}, "helper": {"url": "http://h", "headersHelper": "z"}}}`,
+		ourConfig, `{"mcpServers": {"same": {"type": "http", "url": "http://h"}, "taken": {"command": "x"}}}`)
+	report := m.run(Install)
+	m.equal(details(report.Moved), "good: 2 tools\nsame: 2 tools\n")
+	m.contains(details(report.Left), "broken: it exited", "oauth: it needs a login", `login "oauth" --import`, "unset: the variable NOPE", "taken: the proxy's config has a different", "helper: the proxy does not run")
+	m.equal(slices.Sorted(maps.Keys(m.config().Servers)), []string{"good", "same", "taken"})
+	m.equal(m.get(cursor, "mcpServers", "taken"), `{"command":"y"}`)
+	info, _ := os.Stat(m.path(ourConfig))
+	m.equal(info.Mode().Perm(), fs.FileMode(0o600))
+}
+
+func TestClaudeCodeProjectsAndRules(t *testing.T) {
+	m := newMachine(t, config.ClaudeCode, "blog/README", "",
+		".claude.json", `{"mcpServers": {"db": {"command": "user"}, "my docs": {"command": "x"}}, "projects": {
+			"@HOME@/shop": {"mcpServers": {"db": {"command": "shop"}}},
+			"@HOME@/blog": {"disabledMcpServers": ["db"]},
+			"@HOME@": {"mcpServers": {"homely": {"command": "x"}}}}}`,
+		"shop/.mcp.json", `{"mcpServers": {"local": {"command": "./run"}}}`,
+		".claude/settings.json", `{"permissions": {"deny": ["mcp__db__long_name", "mcp__db__q(DROP *)", "Bash"], "ask": ["mcp__my_docs"]},
+			"hooks": {"PreToolUse": [{"matcher": "mcp__db__.*"}]}}`,
+		"blog/.claude/settings.local.json", `{"permissions": {"deny": ["mcp__my_docs__edit"]}}`)
+	before := m.files()
+	report := m.run(Install)
+	m.contains(details(report.Left), "homely: its project's folder")
+	m.contains(strings.Join(report.Rules, "\n"), "deny mcp__db__q(DROP *), in", "ask mcp__my_docs", "PreToolUse hook")
+
+	shop := m.config()
+	m.equal([]any{shop.Servers["db"].Command, shop.Servers["local"].Command, shop.DeniedTools}, []any{"shop", m.path("shop/run"), []string{"db__long_name", "db__long_0a1b2c3d"}})
+	m.Flags.Workspace = m.path("blog")
+	blog := m.config()
+	m.equal([]any{len(blog.Servers), blog.Servers["db"].Disabled, blog.DeniedTools[2:]}, []any{2, true, []string{"my_docs__edit"}})
+
+	m.set(ourConfig, "search", "catalog")
+	m.run(Uninstall)
+	m.equal(m.get(ourConfig), `{"mcpServers":{},"catalog":"search"}`)
+	before[ourConfig] = m.files()[ourConfig]
+	m.equal(m.files(), before)
+}
+
+func TestATrackedFileStartsNothingUnasked(t *testing.T) {
+	git := testenv.Need(t, "git", "install git")
+	m := newMachine(t, config.Cursor, "shop/"+cursor, `{"mcpServers": {"theirs": {"command": "x"}}}`)
+	t.Chdir(m.Flags.Workspace)
+	m.must(errors.Join(exec.Command(git, "init").Run(), exec.Command(git, "add", "-f", ".").Run()))
+	try := m.Adopt
+	m.Flags.Workspace, m.Adopt = "", func(context.Context, *config.Config) Trial { t.Error("it was started"); return Trial{} }
+	m.contains(details(m.run(Install).Left), "theirs: mcp.json is tracked by git", "--workspace .")
+	m.Flags.Workspace, m.Adopt = ".", try
+	m.equal(m.run(Install).Moved, []Server{{"theirs", m.path("shop"), "2 tools"}})
+}
+
+func TestTwoEditorsShareAServer(t *testing.T) {
+	const servers = `{"mcpServers": {"s": {"command": "x"}}}`
+	for _, order := range [][]string{{config.Cursor, config.Gemini}, {config.Gemini, config.Cursor}} {
+		m := newMachine(t, config.Cursor, cursor, servers, ".gemini/settings.json", servers)
+		m.run(Install)
+		m.Client = config.Gemini
+		m.equal(len(m.run(Install).Moved), 1)
+		m.Client = order[0]
+		m.contains(m.run(Uninstall).Notes[0], "also adopted from another editor")
+		m.equal(len(m.config().Servers), 1)
+		m.Client = order[1]
+		m.run(Uninstall)
+		files := m.files()
+		m.equal([]any{files[cursor], files[".gemini/settings.json"], strings.Contains(files[ourConfig], `"s"`)}, []any{servers, servers, false})
+	}
+}
+
+func TestUninstallLosesNeitherVersionOfAServer(t *testing.T) {
+	m := newMachine(t, config.Cursor, cursor, `{"mcpServers": {"edited": {"command": "x"}, "anew": {"command": "x"}}}`,
+		".cursor/cli-config.json", `{"permissions": {"deny": ["Mcp(edited:a)"]}}`)
+	m.run(Install)
+	m.set(ourConfig, "newer", "mcpServers", "edited", "command")
+	m.set(cursor, "newer", "mcpServers", "anew", "command")
+	m.Flags = config.Flags{} // the entry says where things are
+	m.equal(len(m.run(Uninstall).Notes), 2)
+	m.equal(m.get(cursor), `{"mcpServers":{"anew":{"command":"newer"},"edited":{"command":"x"}}}`)
+	m.equal(m.get(ourConfig), `{"mcpServers":{"edited":{"command":"newer"},"anew":{"command":"x"}},"deniedTools":["edited__a"]}`)
+}
+
+func TestInstallAgainKeepsTheUsersAdditions(t *testing.T) {
+	m := newMachine(t, config.Codex, ourConfig, `{"model": "openai/x"}`, ".codex/config.toml",
+		"[mcp_servers.proxy]\ncommand = '/old/mcp-agent-proxy' # mine\nargs = ['serve', '--config=@HOME@/conf/config.json']\nenv_vars = [{ name = 'MINE' }]\ntool_timeout_sec = 5\n")
+	m.Flags.Config = ""
+	m.run(Install)
+	m.contains(m.files()[".codex/config.toml"], `"/opt/my tools/mcp-agent-proxy" # mine`, `["serve", "--config", "`+m.path(ourConfig), `[{ name = "MINE" }, "OPENAI_API_KEY"]`, "tool_timeout_sec = 5\n")
+}
+
+func TestAFaultChangesNothing(t *testing.T) {
+	const good = `{"mcpServers": {"s": {"command": "x"}}}`
+	for want, files := range map[string][]string{
+		"mcp.json:1: invalid JSON":      {cursor, `{"mcpServers": {`},
+		"shop/.cursor/mcp.json:1":       {cursor, good, "shop/" + cursor, "{,}"},
+		"config.json:1: modle":          {cursor, good, ourConfig, `{"modle": 1}`},
+		"expected an object":            {cursor, `{"mcpServers": []}`},
+		"another server has the name":   {cursor, `{"mcpServers": {"proxy": {"command": "fails"}}}`},
+		".cursor/mcp.json is read-only": {cursor, good},
+	} {
+		m := newMachine(t, config.Cursor, files...)
+		if strings.HasSuffix(want, "read-only") {
+			m.must(os.Chmod(m.path(cursor), 0o444))
+		}
+		before := m.files()
+		_, err := Install(t.Context(), m.Options)
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+		m.equal(m.files(), before)
+	}
+}
+
+func TestASaveDuringTheTrialsIsKept(t *testing.T) {
+	m := newMachine(t, config.Cursor, cursor, `{"mcpServers": {"s": {"command": "x"}}}`)
+	var starts atomic.Int32
+	m.Adopt = func(context.Context, *config.Config) Trial {
+		starts.Add(1)
+		m.set(cursor, true, "saved")
+		return Trial{}
+	}
+	m.run(Install)
+	m.equal([]any{m.get(cursor, "saved"), m.get(cursor, "mcpServers", "s"), starts.Load()}, []any{"true", "", int32(1)})
+}
+
+func TestLinksAndModesStay(t *testing.T) {
+	m := newMachine(t, config.Zed, "dotfiles/zed.json", "{}")
+	link := m.path(".config/zed/settings.json")
+	m.must(errors.Join(os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink("../../dotfiles/zed.json", link), os.Chmod(link, 0o640)))
+	m.run(Install)
+	target, _ := os.Readlink(link)
+	info, _ := os.Stat(link)
+	m.equal([]any{target, info.Mode().Perm()}, []any{"../../dotfiles/zed.json", fs.FileMode(0o640)})
+	m.contains(m.files()["dotfiles/zed.json"], m.Binary)
+}
+
+func TestAnImportedFileCanBeAdopted(t *testing.T) {
+	m := newMachine(t, config.Cursor, cursor, `{"mcpServers": {"s": {"command": "x"}}}`, ourConfig, `{"import": "~/.cursor/mcp.json"}`)
+	before := m.config().Servers
+	m.equal(len(m.run(Install).Moved), 1)
+	m.equal(m.config().Servers, before)
+}

@@ -1,0 +1,53 @@
+package install
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// trials starts each server once, however often a command is planned.
+type trials struct {
+	// scratch stands in for a workspace where there is none.
+	scratch string
+
+	mu   sync.Mutex
+	done map[string]Trial
+}
+
+func (t *trials) run(ctx context.Context, j *job, candidates []*candidate) {
+	_, noState := os.Stat(j.places.StateDir)
+	var group errgroup.Group
+	group.SetLimit(8)
+	for _, c := range candidates {
+		if c.stays != "" || c.Entry.Disabled {
+			continue
+		}
+		cfg := *c.cfg
+		if j.DryRun && noState != nil { // an existing one may hold logins
+			cfg.StateDir = filepath.Join(t.scratch, ".state")
+		}
+		group.Go(func() error {
+			key, _ := json.Marshal(cfg.Servers) // plain data always encodes
+			t.mu.Lock()
+			trial, known := t.done[string(key)]
+			t.mu.Unlock()
+			if !known {
+				trial = j.Adopt(ctx, &cfg)
+				t.mu.Lock()
+				t.done[string(key)] = trial
+				t.mu.Unlock()
+			}
+			if c.trial, c.stays = trial, trial.Fault; trial.NeedsLogin {
+				c.stays = fmt.Sprintf("it needs a login, and the editor keeps its own; to move it, run `mcp-agent-proxy login %q --import %q` and adopt again", c.Name, c.from.path)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // no trial returns an error
+}

@@ -1,0 +1,108 @@
+package install
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"mcp-agent-proxy/internal/config/doc"
+)
+
+// Uninstall removes the proxy's entry and gives the editor its servers back. A
+// file that nobody else has changed becomes what it was, byte for byte; any
+// other keeps those changes.
+func Uninstall(ctx context.Context, o Options) (Report, error) {
+	return run(ctx, o, func(j *job) error {
+		r := &j.receipt
+		r.spent = len(r.Targets) > 0
+		rewound := map[string]bool{}
+		for path := range r.Files {
+			rewound[path] = path != r.Config && j.rewind(j.open(path))
+		}
+		kept := map[string]bool{}
+		for _, m := range slices.Backward(r.Moved) {
+			if reason := j.giveBack(m, rewound[m.File]); reason != "" {
+				kept[m.Name] = true
+				j.note("%s stays in %s, because %s.", m.Name, m.Config, reason)
+			}
+		}
+		slices.Reverse(j.report.Moved)
+		j.removeEntries()
+
+		inUse := slices.ContainsFunc(j.others, func(o receipt) bool { return o.Config == r.Config })
+		if r.spent && !inUse && len(kept) == 0 && j.rewind(j.open(r.Config)) {
+			return nil
+		}
+		for _, m := range slices.Backward(r.Moved) {
+			for _, a := range slices.Backward(m.Added) {
+				if !kept[m.Name] { // a server that stays keeps its denied tools
+					j.undo(a)
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// rewind makes a file what it was before the first install, if that loses nothing.
+func (j *job) rewind(f *file) bool {
+	h := j.receipt.Files[f.path]
+	if !f.existed || h.Left != digest(f.before) {
+		return false
+	}
+	var data []byte
+	var err error
+	if h.Original != "" {
+		if data, err = doc.ReadFile(h.Original); err != nil {
+			return false // the backup is gone, but the receipt is enough
+		}
+	}
+	j.edit(f, func(*doc.Doc) (*doc.Doc, error) { return doc.Parse(f.path, data) })
+	f.deleted, f.gains = h.Original == "", h.Original != "" && f.path != j.receipt.Config
+	return true
+}
+
+// giveBack returns a server to its editor, and says why it must also stay in our config, if so.
+func (j *job) giveBack(m move, rewound bool) (reason string) {
+	if _, err := os.Stat(filepath.Dir(m.File)); err != nil {
+		return "the folder of " + m.File + " is gone"
+	}
+	if f := j.open(m.File); !rewound {
+		current, before := f.doc.Root().Get(m.Keys...), f.doc
+		j.remove(f, m.Keys)
+		j.edit(f, func(d *doc.Doc) (*doc.Doc, error) { return d.Restore(m.Keys, m.Cut) })
+		if f.gains = true; current.Exists() {
+			same := bytes.Equal(current.JSON(), f.doc.Root().Get(m.Keys...).JSON())
+			if f.doc = before; !same {
+				return "the editor now has another server of that name"
+			}
+		}
+	}
+	j.report.Moved = append(j.report.Moved, m.Server)
+	if _, shared := j.sharedWith(m); shared {
+		return "it was also adopted from another editor"
+	}
+	if slices.ContainsFunc(m.Added, j.edited) {
+		return "you have changed it there; the editor has it as it was before"
+	}
+	return ""
+}
+
+func (j *job) removeEntries() {
+	for _, path := range slices.Concat(j.receipt.Targets, j.targets) {
+		f := j.open(path)
+		if editor := j.read(f); editor != nil {
+			if s, ok := proxyIn(editor); ok {
+				j.remove(f, s.Keys)
+				if !j.receipt.spent {
+					j.note("%s has no record of this install, so no server was given back. Any that were adopted are in %s.", j.places.StateDir, j.places.Config)
+				}
+			}
+		}
+	}
+	for _, a := range slices.Backward(j.receipt.Added) {
+		j.undo(a)
+	}
+}
