@@ -36,6 +36,8 @@ var importsAllowed = map[string][]string{
 		"internal/model", "internal/agent", "internal/workspace", "workflow", "upstream",
 	},
 	"tools":            {"internal/grant", "internal/config", "internal/run", "workflow", "upstream"},
+	"internal/install": {"internal/config"},
+	"internal/doctor":  {"internal/config", "internal/install", "upstream", "workflow"},
 	"internal/metrics": {"internal/run", "upstream"},
 	"internal/web":     {"internal/grant", "internal/store", "internal/run", "upstream"},
 }

@@ -1,0 +1,111 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/proc"
+	"mcp-agent-proxy/upstream"
+)
+
+func (e *exam) servers() {
+	if len(e.Servers) == 0 {
+		e.add("server", "", Warn, "none is configured", "add one under \"mcpServers\", or run `mcp-agent-proxy install CLIENT --adopt`")
+	}
+	for _, status := range e.Servers {
+		e.server(status, e.Config.Servers[status.Name])
+		for _, warning := range status.Warnings {
+			e.add("server", status.Name, Warn, warning, "tell the server's author; its other tools work")
+		}
+	}
+}
+
+func (e *exam) server(status upstream.Status, spec config.Server) {
+	name := status.Name
+	fail := func(detail, next string) { e.add("server", name, Fail, detail, next) }
+	switch {
+	case spec.Disabled:
+		e.add("server", name, OK, "disabled", "")
+	case spec.Problem != "":
+		e.addProblem("server", name, Fail, spec.Problem, "correct its entry")
+	case status.State == upstream.Ready:
+		e.add("server", name, OK, fmt.Sprintf("ready, with %d tools", status.Tools), "")
+	case status.State == upstream.NeedsLogin && hasCredentials(spec):
+		fail("it refuses the credentials in its entry", `renew the token under its "headers"`)
+	case status.State == upstream.NeedsLogin:
+		fail("it needs a login", "run `mcp-agent-proxy login "+shellWord(name)+"`, or put its token under \"headers\"")
+	case spec.Type != config.Stdio:
+		fail(status.LastError, `check that it is running at its "url", and that this machine can reach it`)
+	case spec.Cwd != "" && !isFolder(spec.Cwd):
+		fail("its folder "+spec.Cwd+" is not there", `create it, or correct its "cwd"`)
+	case e.lookPath(spec.Command, spec.Cwd, spec.Env) != nil:
+		fail(missing(spec.Command))
+	default:
+		fail(status.LastError, `run its command by hand to see why; if it needs one of your variables, name that under its "env" or "inheritEnv"`)
+	}
+}
+
+func hasCredentials(spec config.Server) bool {
+	for header := range spec.Headers {
+		if strings.EqualFold(header, "Authorization") {
+			return true
+		}
+	}
+	return false
+}
+
+func shellWord(s string) string {
+	if strings.ContainsAny(s, " '\"$&;()<>|*?") {
+		return strconv.Quote(s)
+	}
+	return s
+}
+
+func (e *exam) lookPath(command, dir string, env map[string]string) error {
+	_, err := proc.LookPath(command, dir, proc.Environ(e.Config.Environ, false, nil, env))
+	return err
+}
+
+// launchers names what brings the programs that most servers start with.
+var launchers = map[string]string{"npx": "Node.js", "node": "Node.js", "uvx": "uv", "python": "Python", "docker": "Docker", "bunx": "Bun"}
+
+func missing(command string) (detail, next string) {
+	if filepath.Base(command) != command {
+		return command + " is not there, or is not executable", "correct the path, or make the file executable"
+	}
+	return fmt.Sprintf("the command %q is not on the PATH", command), "install " + cmp.Or(launchers[command], "it") + ", or give the command's full path"
+}
+
+// programs checks what runs may start: external agents, named commands and the worktree's setup.
+func (e *exam) programs() {
+	cfg := e.Config
+	check := func(kind, name, command, problem string, env map[string]string) {
+		switch {
+		case problem != "":
+			e.addProblem(kind, name, Fail, problem, "correct its entry")
+		case e.lookPath(command, cfg.Workspace, env) == nil:
+			e.add(kind, name, OK, "runs "+command, "")
+		case filepath.Base(command) != command && !filepath.IsAbs(command):
+			e.add(kind, name, Warn, command+" is not in this workspace", `if it is for one project, move it under "projects"`)
+		default:
+			detail, next := missing(command)
+			e.add(kind, name, Fail, detail, next)
+		}
+	}
+	for _, name := range sortedKeys(cfg.Agents) {
+		if p := cfg.Agents[name].ACP; p != nil {
+			check("agent", name, p.Command, p.Problem, p.Env)
+		}
+	}
+	for _, name := range sortedKeys(cfg.Commands) {
+		c := cfg.Commands[name]
+		check("command", name, c.Run[0], c.Problem, c.Env)
+	}
+	if len(cfg.WorktreeSetup) > 0 {
+		check("command", "worktreeSetup", cfg.WorktreeSetup[0], "", nil)
+	}
+}
