@@ -44,3 +44,8 @@ screenshots:
 .PHONY: ranking
 ranking:
 	go test -count=1 -v -run TestRanking ./internal/search -ranking
+
+# Writes config.schema.json from the config's Go types.
+.PHONY: schema
+schema:
+	go test ./internal/config -run TestSchemaIsCurrent -update
