@@ -18,10 +18,9 @@ import (
 type httpFace struct {
 	addr   string
 	noAuth bool
+	token  string // by default, listen loads the state directory's
 
-	// Set by listen.
-	listener net.Listener
-	token    string
+	listener net.Listener // set by listen
 }
 
 func (f *httpFace) listen(stateDir string) error {
@@ -34,7 +33,7 @@ func (f *httpFace) listen(stateDir string) error {
 		return usagef("--http %q is not an address of this machine; give HOST:PORT, such as 127.0.0.1:8080", f.addr)
 	case f.noAuth && !addr.IP.IsLoopback():
 		return usagef("--no-auth on %s would let anyone who reaches it use your servers and models; drop it, or listen on a loopback address such as 127.0.0.1:%d", f.addr, addr.Port)
-	case !f.noAuth:
+	case !f.noAuth && f.token == "":
 		if f.token, err = proxy.LoadToken(stateDir); err != nil {
 			return err
 		}

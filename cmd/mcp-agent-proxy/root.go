@@ -33,6 +33,7 @@ func (a *app) commands() []*cobra.Command {
 		a.installCommand(),
 		a.uninstallCommand(),
 		a.loginCommand(),
+		a.uiCommand(),
 		a.memoryCommand(),
 		a.versionCommand(),
 	}

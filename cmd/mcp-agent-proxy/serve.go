@@ -68,6 +68,8 @@ func (a *app) serveHTTP(ctx context.Context, face httpFace) error {
 	sys.startDaemon()
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", sys.proxy.Guard(face.guardOptions(), sys.proxy.Handler()))
+	sys.mountPage(mux, face.guardOptions(), sys.fleet)
+	sys.mountMetrics(mux, face.guardOptions())
 	a.log.Info("listening", zap.String("url", face.origin()+"/mcp"), face.tokenField(sys.cfg.StateDir))
 	return face.serve(ctx, mux, sys)
 }

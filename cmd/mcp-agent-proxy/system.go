@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/metrics"
 	"mcp-agent-proxy/internal/run"
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/proxy"
@@ -35,6 +36,7 @@ type system struct {
 	engine *run.Engine
 	tools  *tools.Set
 	proxy  *proxy.Proxy
+	calls  *metrics.Calls
 
 	life      context.Context // of the goroutines that spawn starts
 	end       context.CancelFunc
@@ -56,9 +58,9 @@ func (a *app) open() (*system, error) {
 	// A reader that goes away must fail a write, not kill the process before it has cleaned up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	s := &system{app: a, cfg: cfg, store: store.New(cfg.Store, cfg.StateDir)}
+	s := &system{app: a, cfg: cfg, store: store.New(cfg.Store, cfg.StateDir), calls: metrics.NewCalls()}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.fleet = upstream.NewFleet(upstream.Options{Log: a.log, Version: version()})
+	s.fleet = upstream.NewFleet(upstream.Options{Log: a.log, Version: version(), OnCall: s.calls.Observe})
 	s.engine = run.New(run.Options{Store: s.store, Fleet: s.fleet, Config: cfg, OpenModel: openModel, Log: a.log})
 	s.tools = tools.New(s.engine, s.fleet, cfg)
 	s.proxy = proxy.New(proxy.Options{Fleet: s.fleet, Tools: s.tools, Config: cfg, Log: a.log, Version: version()})
