@@ -78,6 +78,17 @@ func FollowUp(prompt string) task.Entry {
 	return task.Entry{Kind: followUpKind, Data: encode(followUpRecord{prompt})}
 }
 
+// LastFollowUp returns the newest prompt that continued a conversation, or "".
+func LastFollowUp(entries []task.Entry) string {
+	var last followUpRecord
+	for _, e := range entries {
+		if e.Kind == followUpKind {
+			_ = json.Unmarshal(e.Data, &last) // Run reports a damaged entry
+		}
+	}
+	return last.Prompt
+}
+
 // Retry returns the entry that gives a failed agent another go: steps and
 // repair turns count afresh, and a refusal or cut-off is not its ending again.
 func Retry() task.Entry {

@@ -52,13 +52,17 @@ func (a *agent) think(ctx context.Context) error {
 		CacheKey:  a.ID,
 	}
 	rec, usage, err := a.generate(ctx, req, a.meter.input(a.start, a.messages))
+	canSummarize := !a.summarized && lastTurn(a.messages) >= 0
 	switch {
+	case err == nil && rec.Turn.WindowFull && canSummarize:
+		a.note(ctx, &attemptRecord{"the context window filled during the reply"}, task.Entry{Usage: &usage})
+		return a.summarize(ctx)
 	case err == nil:
 		a.note(ctx, rec, task.Entry{Usage: &usage, Step: true})
 		return nil
 	case !isContextFull(err):
 		return err
-	case !a.summarized && slices.ContainsFunc(a.messages, func(m model.Message) bool { return m.Turn != nil }):
+	case canSummarize:
 		return a.summarize(ctx)
 	case a.maxOutput > minOutput:
 		// Some servers count the output limit against a small window.

@@ -214,6 +214,17 @@ func TestAFullWindowStartsANewConversation(t *testing.T) {
 	})
 }
 
+func TestAWindowThatFillsDuringAReplyIsSummarized(t *testing.T) {
+	t.Parallel()
+	full := modeltest.Reply{Raw: `{"type":"message","role":"assistant","content":[{"type":"text","text":"half"}],` +
+		`"stop_reason":"model_context_window_exceeded","usage":{"input_tokens":9000,"output_tokens":5}}`}
+	r := newRig(t, modeltest.Sequence(using("look {}"), full, modeltest.Say("the gist"), done))
+	r.want(r.run(), task.Completed, "done", "")
+	if !strings.Contains(r.last().Prompt, "the gist") || r.spent.InputTokens < 9000 {
+		t.Errorf("spent %+v; the new conversation opens with %q", r.spent, r.last().Prompt)
+	}
+}
+
 func TestATaskThatCannotFitSaysSo(t *testing.T) {
 	t.Parallel()
 	r := newRigOn(t, modeltest.Chat, modeltest.Options{Window: 100}, modeltest.Turns(done))

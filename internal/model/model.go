@@ -80,6 +80,8 @@ type Turn struct {
 	Calls   []Call `json:"calls,omitempty"`
 	Stop    Stop   `json:"stop"`
 	Detail  string `json:"detail,omitempty"` // the provider's words on a cut-off or refusal
+	// WindowFull says that the context window, not the output limit, cut it off.
+	WindowFull bool `json:"window_full,omitempty"`
 	// Usage is nil if the provider reported none.
 	Usage *task.Usage `json:"usage,omitempty"`
 

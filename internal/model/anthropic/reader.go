@@ -91,7 +91,7 @@ func (r *reader) Turn(c *adapter.Conversation) (*model.Turn, any) {
 	}
 	switch reason := r.stop.Get("stop_reason").Str; reason {
 	case "max_tokens", "model_context_window_exceeded", "pause_turn":
-		turn.Stop, turn.Detail = model.CutOff, reason
+		turn.Stop, turn.Detail, turn.WindowFull = model.CutOff, reason, reason == "model_context_window_exceeded"
 	case "refusal":
 		turn.Stop, turn.Detail = model.Refused, cmp.Or(r.stop.Get("stop_details.explanation").Str, r.stop.Get("stop_details.category").Str)
 	}
