@@ -149,6 +149,7 @@ func (s *seen) Put(rel, stamp string) {
 type mind struct {
 	d      *driver
 	memory *memory.Memory
+	asked  string // what the run's answer will be to
 
 	mu            sync.Mutex
 	hits, lookups int // counted so far
@@ -156,7 +157,7 @@ type mind struct {
 
 func (d *driver) newMind() *mind {
 	limits := d.config.Load().Limits
-	return &mind{d: d, memory: memory.New(d.store,
+	return &mind{d: d, asked: cmp.Or(agent.LastFollowUp(d.history), d.spec.Options.Prompt), memory: memory.New(d.store,
 		memory.Scope{Owner: d.row.Owner, Workspace: d.spec.Workspace, AgentID: d.spec.AgentID},
 		memory.Limits{RecallCount: limits.RecallCount, RecallTokens: limits.RecallTokens, MaxEpisodes: limits.MaxEpisodes})}
 }
@@ -197,7 +198,7 @@ func (m *mind) count(recalls int64) {
 
 func (m *mind) remember(end task.Completion) {
 	d := m.d
-	if err := d.write(func(ctx context.Context) error { return m.memory.Remember(ctx, d.row.ID, d.spec.Options.Prompt, end) }); err != nil {
+	if err := d.write(func(ctx context.Context) error { return m.memory.Remember(ctx, d.row.ID, m.asked, end) }); err != nil {
 		d.notes.add("this run could not be added to the agent's memory: " + err.Error())
 	}
 }
