@@ -22,9 +22,9 @@ const (
 // These bound a search, however many episodes there are and however long the query is.
 const (
 	maxQueryBytes = 8 << 10
-	maxQueryTerms = 32    // the rarest are used
-	maxPostings   = 12000 // index entries read; a common term gives those of the highest standing
-	minCandidates = 100   // episodes that are scored in full
+	maxQueryTerms = 32   // the rarest are used
+	maxPostings   = 6000 // index entries read; a common term gives those of the highest standing
+	minCandidates = 100  // episodes that are scored in full
 )
 
 // Recall returns at most count episodes that share words with query, best
