@@ -194,6 +194,22 @@ func TestAnUnsetVariableStopsOnlyItsServer(t *testing.T) {
 	m.equal(cfg.Variables, []string{"A", "B", "C", "INPUT_API_KEY", "TOKEN"})
 }
 
+func TestSlipsOfTypingAreReadOrNamed(t *testing.T) {
+	m := newMachine(t, "A=a")
+	cfg := m.load(`{"limits": {"maxRuns": "12"}, "mcpServers": {
+		"loose":  {"type": " Streamable HTTP", "url": " http://h/${ A }/${env: A} ", "disabled": "false"},
+		"name":   {"url": "http://h", "headers": {"Authorization": "Bearer ${MY-KEY}"}},
+		"codex":  {"url": "http://h", "bearer_token_env_var": "MY-KEY"},
+		"pasted": {"url": "http://h", "headers": {"Authorization": "Bearer\u00a0${A}"}}},
+		"auth": {"tokens": [{"name": "guessable", "token": "${CI-TOKEN}"}]}}`)
+	m.equal([]any{cfg.Limits.MaxRuns, cfg.Servers["loose"], len(cfg.Tokens)}, []any{12, Server{Type: HTTP, Prefix: "loose", URL: "http://h/a/a"}, 0})
+	m.matches(cfg.Servers["name"].Problem, "names no variable")
+	m.matches(cfg.Servers["codex"].Problem, "MY-KEY is not set")
+	m.matches(cfg.Servers["pasted"].Problem, "non-breaking space")
+	_, err := m.try(`{"mcpServers": {"a": {"remarks": ""}}}`)
+	m.matches(err, `use one of type, .*callTimeout, command$`)
+}
+
 func TestForwardedVariables(t *testing.T) {
 	m := newMachine(t, ForwardPrefix+"A=a", ForwardPrefix+"B=${env:B}", "B=b", ForwardPrefix+"C=", ForwardPrefix+"D=${env:D}")
 	cfg := m.load(`{"mcpServers": {"s": {"command": "x", "args": ["${A}", "${B}", "${C}", "${D}"]}}}`)

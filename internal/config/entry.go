@@ -16,7 +16,7 @@ import (
 // may show any of them.
 type spelledEntry struct {
 	Entry
-	Command doc.Node `json:"command"` // a string; OpenCode's list; old Zed's object
+	Command doc.Node `json:"command" jsonschema:"The program to start."` // a string; OpenCode's list; old Zed's object
 
 	Transport     doc.Node          `json:"transport"` // a type; the Cline CLI's nested entry
 	TransportType string            `json:"transportType"`
@@ -90,7 +90,7 @@ func readEntry(d doc.Decoder, n doc.Node, base Entry, from dialect) (e Entry, pr
 	e.translate(from)
 	s.addCodexVariables(&e)
 
-	switch kind := strings.ToLower(strings.NewReplacer("-", "", "_", "").Replace(spelledType)); {
+	switch kind := strings.ToLower(strings.NewReplacer("-", "", "_", "", " ", "").Replace(spelledType)); {
 	case s.HTTPURL != "", kind == "http", kind == "streamablehttp", kind == "" && e.URL != "" && from == Codex:
 		e.Type = HTTP
 	case kind == "sse", kind == "" && e.URL != "" && from == Cline:
@@ -167,10 +167,10 @@ func (s *spelledEntry) addCodexVariables(e *Entry) {
 		e.InheritEnv.Names = append(e.InheritEnv.Names, cmp.Or(item.Text(), item.Get("name").Text()))
 	}
 	for header, variable := range s.EnvHeaders {
-		e.Headers = union(e.Headers, map[string]string{header: "${" + variable + "}"})
+		e.Headers = union(e.Headers, map[string]string{header: "${env:" + variable + "}"})
 	}
 	if s.BearerVar != "" {
-		e.Headers = union(e.Headers, map[string]string{"Authorization": "Bearer ${" + s.BearerVar + "}"})
+		e.Headers = union(e.Headers, map[string]string{"Authorization": "Bearer ${env:" + s.BearerVar + "}"})
 	}
 }
 

@@ -233,6 +233,7 @@ func (l *loader) resolveAuth(a fileAuth) {
 			continue
 		}
 		s := l.scope()
+		s.remote = true
 		token := Token{Name: strings.TrimSpace(t.Name), Token: strings.TrimSpace(s.expand(t.Token)), AllowedTools: names(t.AllowedTools)}
 		l.secrets.add(token.Token)
 		switch {

@@ -67,6 +67,7 @@ func (l *loader) provider(n doc.Node) Provider {
 	var f fileProvider
 	l.check(strict().Decode(n, &f))
 	s := l.scope()
+	s.remote = true
 	p, isBuiltin := l.cfg.Providers[n.Key]
 	baseURL := strings.TrimSpace(s.expand(f.BaseURL))
 	l.secrets.considerURL(baseURL)

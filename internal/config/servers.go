@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"mcp-agent-proxy/internal/config/doc"
 )
@@ -123,6 +124,7 @@ func (l *loader) server(name string, src source) Server {
 		out.Command, out.Args = s.program(command), s.arguments(args)
 		out.Cwd = cmp.Or(s.path(e.Cwd), s.defaultCwd(out.Args))
 	} else {
+		s.remote = true
 		out.URL, out.Headers = strings.TrimSpace(s.expand(e.URL)), s.headers(e.Headers)
 		l.secrets.considerURL(out.URL)
 		if s.problem() == "" && origin(out.URL) == "" {
@@ -144,8 +146,8 @@ func (s *scope) headers(raw map[string]string) map[string]string {
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		value := strings.TrimSpace(headers[name])
 		headers[name] = value
-		if name == "" || strings.ContainsAny(name, ": \t\r\n") || strings.ContainsAny(value, "\r\n") {
-			s.fail("the header %q is not valid: its name cannot hold a colon or space, nor its value a line break", name)
+		if name == "" || strings.ContainsAny(name, ": ") || strings.ContainsFunc(name+value, func(r rune) bool { return !unicode.IsPrint(r) }) {
+			s.fail("the header %q has a colon or space in its name, or holds a line break, a non-breaking space or an invisible character; type it again", name)
 		}
 		if !slices.Contains([]string{"accept", "content-type", "user-agent"}, strings.ToLower(name)) {
 			s.secrets.suspect(value)

@@ -17,6 +17,7 @@ type scope struct {
 	dir       string            // where relative paths start
 	workspace string            // what ${workspaceFolder} means
 	own       map[string]string // the entry's variables, which come before the proxy's
+	remote    bool              // there is no child to leave a placeholder for
 
 	unset  []string
 	faults []string
@@ -89,7 +90,9 @@ func cutVariable(text string) (before, inner, after string, found bool) {
 // a shell's ${1}, is left for the child without complaint.
 func (s *scope) value(inner string) (string, bool) {
 	name, fallback, hasFallback := strings.Cut(inner, ":-")
+	name = strings.TrimSpace(name)
 	kind, arg, hasKind := strings.Cut(name, ":")
+	arg = strings.TrimSpace(arg)
 	var value string
 	var set bool
 	switch {
@@ -124,6 +127,9 @@ func (s *scope) value(inner string) (string, bool) {
 		return s.workspace, true
 	case isVariableName(name):
 		value, set = s.lookup(name)
+	case s.remote:
+		s.fail("it has a ${...} that names no variable; correct the name, or write $${ for the text ${")
+		return "", false
 	default:
 		return "", false
 	}

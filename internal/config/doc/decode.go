@@ -55,7 +55,7 @@ func (d Decoder) decode(n Node, v reflect.Value, tag reflect.StructTag) error {
 	case reflect.Slice:
 		return d.decodeSlice(n, v, tag)
 	case reflect.Bool:
-		if n.Kind() != Bool {
+		if n.Text() != "true" && n.Text() != "false" { // in quotes or not
 			return n.Expected("true or false")
 		}
 		v.SetBool(n.Text() == "true")
@@ -75,7 +75,7 @@ func (d Decoder) decode(n Node, v reflect.Value, tag reflect.StructTag) error {
 }
 
 func decodeInt(n Node, v reflect.Value, tag reflect.StructTag) error {
-	if n.Kind() != Number {
+	if _, err := strconv.Atoi(n.Text()); n.Kind() != Number && err != nil { // digits in quotes will do
 		return n.Expected("a whole number")
 	}
 	low, _ := strconv.ParseInt(tag.Get("min"), 10, 64) // 0 without the tag
@@ -166,7 +166,7 @@ func (d Decoder) decodeStruct(n Node, v reflect.Value) error {
 	for _, m := range members {
 		i := slices.Index(names, m.Key)
 		if i < 0 && d.Strict {
-			return m.Errorf("unknown key %q; %s", m.Key, Suggest(m.Key, names))
+			return m.Errorf("unknown key %q; %s", m.Key, suggestKey(m.Key, fields, names))
 		}
 		if i >= 0 {
 			if err := d.decode(m, v.FieldByIndex(fields[i].Index), fields[i].Tag); err != nil {
@@ -175,6 +175,20 @@ func (d Decoder) decodeStruct(n Node, v reflect.Value) error {
 		}
 	}
 	return nil
+}
+
+// suggestKey prefers the documented keys to those that are merely accepted.
+func suggestKey(key string, fields []reflect.StructField, names []string) string {
+	var documented []string
+	for i, f := range fields {
+		if f.Tag.Get("jsonschema") != "" {
+			documented = append(documented, names[i])
+		}
+	}
+	if documented == nil || task.Nearest(key, documented) == "" && task.Nearest(key, names) != "" {
+		return Suggest(key, names)
+	}
+	return Suggest(key, documented)
 }
 
 // Keys lists the keys that the struct type T decodes.

@@ -222,12 +222,21 @@ func withLineFeeds(text []byte) []byte {
 	return out
 }
 
+const fenceHint = "; remove the ``` lines, which belong to the page that this was copied from"
+
 func tomlToJSON(path string, text []byte) ([]byte, error) {
 	table := map[string]any{}
 	if err := toml.Unmarshal(text, &table); err != nil {
 		e := &Error{File: path, Message: "invalid TOML: " + strings.TrimPrefix(err.Error(), "toml: ")}
 		if at, ok := errors.AsType[*toml.DecodeError](err); ok {
 			e.Line, _ = at.Position()
+		}
+		switch lines := strings.Split("\n"+string(text), "\n"); {
+		case e.Line >= len(lines):
+		case strings.HasPrefix(lines[e.Line], "```"):
+			e.Message += fenceHint
+		case strings.Contains(lines[e.Line], "\u00a0"):
+			e.Message = "invalid TOML: this line has a non-breaking space; replace it with a plain one"
 		}
 		return nil, e
 	}
@@ -257,6 +266,8 @@ func syntaxError(path string, err error) error {
 		cause += `; use straight double quotes (")`
 	case strings.Contains(cause, `'\u00a0'`):
 		cause += "; replace this non-breaking space with a plain one"
+	case strings.Contains(cause, "'`'"):
+		cause += fenceHint
 	case strings.Contains(cause, "'#'"):
 		cause += "; start a comment with //"
 	case strings.Contains(cause, "expecting ','"):

@@ -34,6 +34,9 @@ func TestSyntaxErrorsNameLineAndCure(t *testing.T) {
 		{"a.json", "[]", "a.json:1: .*expected an object"},
 		{"a.json", "{\n\"caf\xe9\": 1}", "a.json:2: .*save the file as UTF-8"},
 		{"a.json", "{\"a\":\n" + strings.Repeat("[", 1<<22), "a.json:2: .*nested more than 1000 deep"},
+		{"a.json", "```json\n{}\n```", "a.json:1: .*remove the ``` lines"},
+		{"a.toml", "```toml\n```", "a.toml:1: .*remove the ``` lines"},
+		{"a.toml", "a = 1\nb =\u00a02", "a.toml:2: .*non-breaking space"},
 		{"a.toml", "a = 1\nb = = 2", "a.toml:2: .*invalid TOML"},
 	} {
 		_, err := Parse(c.path, []byte(c.text))
