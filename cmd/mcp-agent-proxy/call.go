@@ -22,7 +22,7 @@ The arguments are a JSON object, @FILE, or - for standard input.`,
 		Example: `  mcp-agent-proxy call files__read_text_file '{"path": "README.md"}'
   mcp-agent-proxy call fleet_status --json`,
 		Args:              cobra.RangeArgs(1, 2),
-		ValidArgsFunction: cobra.NoFileCompletions,
+		ValidArgsFunction: firstArg(a.completeFromConfig(toolNames)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			arguments, err := readJSON(cmd.Context(), "the arguments", append(args, "{}")[1])
 			if err != nil {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -42,6 +43,8 @@ func readText(ctx context.Context, path string) (text string, err error) {
 		return "", usageError{err}
 	case len(data) > wire.MaxMessage:
 		return "", usagef("%s is larger than the limit of %d MiB", f.Name(), wire.MaxMessage>>20)
+	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
+		return "", usagef("%s is not UTF-8 text; save it as UTF-8", f.Name())
 	}
 	return string(data), nil
 }

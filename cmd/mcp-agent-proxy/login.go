@@ -28,7 +28,8 @@ func (a *app) loginCommand() *cobra.Command {
 		Long:  "Log in to a remote server with OAuth. Proxies that are already running pick the login up by themselves.",
 		Example: `  mcp-agent-proxy login tracker
   mcp-agent-proxy login tracker --no-browser`,
-		Args: cobra.ExactArgs(1),
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: firstArg(a.completeFromConfig(func(cfg *config.Config) []string { return slices.Sorted(maps.Keys(cfg.Servers)) })),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg, err := config.Load(a.flags, os.Environ())
 			if err != nil {

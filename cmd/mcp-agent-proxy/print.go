@@ -73,8 +73,12 @@ func printJSON(v any) error {
 }
 
 // printTable writes aligned columns to standard output. The first row is the heading.
-func printTable(rows [][]string) error {
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+func printTable(rows [][]string) error { return printText(table(rows)) }
+
+// table aligns rows of cells, each cut to one line.
+func table(rows [][]string) string {
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
@@ -82,5 +86,6 @@ func printTable(rows [][]string) error {
 		}
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
-	return w.Flush()
+	w.Flush()
+	return strings.TrimSuffix(text.String(), "\n")
 }

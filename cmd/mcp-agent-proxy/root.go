@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
 	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/run"
 )
 
 // An app holds the flags that every command takes, and what follows from them.
@@ -27,6 +30,9 @@ type app struct {
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.serveCommand(),
+		a.agentCommand(),
+		a.workflowCommand(),
+		a.runsCommand(),
 		a.toolsCommand(),
 		a.callCommand(),
 		a.doctorCommand(),
@@ -71,6 +77,16 @@ SERVER__TOOL beside run_agent and run_workflow.`,
 	f.StringVar(&a.logLevel, "log-level", "", "debug, info, warn or error (default: info when serving, else warn)")
 	a.makeServe(root)
 	root.AddCommand(a.commands()...)
+	addShellHelp(root)
+	completeFlags(root, map[string]cobra.CompletionFunc{
+		"log-level": oneOf("debug", "info", "warn", "error"),
+		"workspace": cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+		"state-dir": cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+	})
+	// Messages that are shared with the tools spell an option as allowed_tools, so that works too.
+	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
+	})
 	return root
 }
 
@@ -117,7 +133,7 @@ func execute(args []string) int {
 		a.stderr.printf("Run '%s --help' for usage.", cmd.CommandPath())
 		return exitUsage
 	}
-	if errors.As(err, new(*config.Error)) {
+	if errors.As(err, new(*config.Error)) || errors.As(err, new(*run.RequestError)) {
 		return exitUsage
 	}
 	return exitFailure

@@ -67,6 +67,16 @@ func (a *app) open() (*system, error) {
 	return s, nil
 }
 
+// with calls do with a system whose servers are not started.
+func (a *app) with(do func(*system) error) error {
+	sys, err := a.open()
+	if err != nil {
+		return err
+	}
+	defer sys.close()
+	return do(sys)
+}
+
 // start starts the servers, and does not wait for them.
 func (s *system) start() {
 	s.logNotes(s.cfg)

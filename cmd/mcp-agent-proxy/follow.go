@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"time"
+
+	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/run"
+	"mcp-agent-proxy/internal/task"
+)
+
+// terminal is the user at the command line.
+var terminal = grant.Caller{Terminal: true}
+
+// cancelWithin bounds the wait for another process to stop a run.
+const cancelWithin = 30 * time.Second
+
+// runToEnd starts a run, shows its progress and prints its result. resume is the
+// id of the run that start carries on, or "".
+func (a *app) runToEnd(ctx context.Context, resume string, start func(context.Context, *system) (string, error)) error {
+	if err := a.returnToWorkspace(ctx, resume); err != nil {
+		return err
+	}
+	sys, err := a.open()
+	if err != nil {
+		return err
+	}
+	defer sys.close()
+	sys.start()
+	id, err := start(ctx, sys)
+	if err != nil {
+		return err
+	}
+	a.stderr.printf("run %s", id)
+
+	view := showProgress(ctx, a.stderr, func(ctx context.Context) task.Usage {
+		row, _ := sys.store.Run(ctx, id) // on an error the last figure stays
+		return row.Usage
+	})
+	err = sys.engine.Wait(ctx, terminal, id, func(p run.Progress) { view.update(p.Event) })
+	view.stop()
+	if ctx.Err() != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), cancelWithin)
+		defer cancel()
+		err = sys.interrupt(ctx, id)
+	}
+	var report *run.Report
+	if err == nil {
+		report, err = sys.engine.Report(ctx, terminal, id, false)
+	}
+	if err != nil {
+		return err
+	}
+	return a.printOutcome(report)
+}
+
+// returnToWorkspace makes a resumed run's workspace this process's, unless the
+// user chose one: the servers and project settings of another would not fit it.
+func (a *app) returnToWorkspace(ctx context.Context, id string) error {
+	if id == "" || a.flags.Workspace != "" {
+		return nil
+	}
+	return a.with(func(sys *system) error {
+		report, err := sys.engine.Report(ctx, terminal, id, false)
+		if err != nil {
+			return err
+		}
+		if _, err := os.Stat(report.Workspace); err == nil && report.Workspace != sys.cfg.Workspace {
+			a.flags.Workspace = report.Workspace
+		}
+		return nil
+	})
+}
+
+// interrupt stops the run that this command started, so that it can be resumed.
+func (s *system) interrupt(ctx context.Context, id string) error {
+	if s.cfg.Temporal != nil { // its worker would go on without us
+		return s.cancel(ctx, id)
+	}
+	ctx, cancel := context.WithTimeout(ctx, runsStopWithin)
+	defer cancel()
+	s.engine.Close(ctx)
+	return nil
+}
+
+// cancel asks a run to stop and waits for that, though not for a process that is stuck.
+func (s *system) cancel(ctx context.Context, id string) error {
+	if err := s.engine.Cancel(ctx, terminal, id); err != nil {
+		return err
+	}
+	waiting, cancel := context.WithTimeout(ctx, cancelWithin/2)
+	defer cancel()
+	if err := s.engine.Wait(waiting, terminal, id, nil); waiting.Err() == nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// printOutcome prints a run's result, and on standard error how it ended and how to go on.
+func (a *app) printOutcome(r *run.Report) (err error) {
+	if a.json {
+		err = printJSON(r)
+	} else {
+		if answer := answerOf(r); answer != "" {
+			err = printText(answer)
+		}
+		for _, line := range remarksOn(r) {
+			a.stderr.printf("%s", line)
+		}
+	}
+	a.stderr.printf("%s", tally(r))
+	if r.Status == task.Completed || err != nil {
+		return err
+	}
+	a.stderr.printf("%s", a.nextStep(r))
+	return errReported
+}
+
+func (a *app) nextStep(r *run.Report) string {
+	resume := a.commandLine("runs", "resume", r.RunID)
+	switch r.Status {
+	case task.BudgetExhausted:
+		return "To go on with a larger budget: " + resume + " --token-budget N"
+	case task.Failed, task.Degraded:
+		return "To try again, keeping what has finished: " + resume
+	}
+	return "To go on: " + resume
+}
+
+// commandLine spells a command that finds the same config, servers and runs as this one.
+func (a *app) commandLine(args ...string) string {
+	words := append([]string{os.Args[0]}, args...)
+	add := func(flag string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				words = append(words, flag, value)
+			}
+		}
+	}
+	add("--config", a.flags.Config)
+	add("--import", a.flags.Imports...)
+	add("--state-dir", a.flags.StateDir)
+	for i, word := range words {
+		words[i] = shellWord(word)
+	}
+	return strings.Join(words, " ")
+}
+
+// shellWord quotes s for the usual shells of this system, if it needs that.
+func shellWord(s string) string {
+	switch {
+	case regexp.MustCompile(`^[\w./:@+=-]+$`).MatchString(filepath.ToSlash(s)):
+		return s
+	case runtime.GOOS == "windows":
+		return `"` + s + `"`
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
