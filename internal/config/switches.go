@@ -29,6 +29,7 @@ func (f *EditorFile) beside(elem ...string) (doc.Node, error) {
 	}
 	data, err := f.read(path)
 	if errors.Is(err, fs.ErrNotExist) {
+		f.others[path] = doc.Node{}
 		return doc.Node{}, nil
 	}
 	if err != nil {

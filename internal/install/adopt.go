@@ -34,15 +34,18 @@ func (j *job) adopt(ctx context.Context, ours *file, trials *trials) error {
 	if j.err != nil {
 		return j.err
 	}
+	known := j.knownProjects()
 	for _, c := range candidates {
-		c.stays = j.prepare(c, ours.doc, candidates, trials.scratch)
+		c.stays = j.prepare(c, ours.doc, known, trials.scratch)
 	}
 	trials.run(ctx, j, candidates)
+	sections := j.sections()
+	defer sections.rejoin()
 	for _, c := range candidates {
 		if c.stays = cmp.Or(c.stays, j.conflict(c, ours.doc)); c.stays != "" {
 			j.report.Left = append(j.report.Left, Server{c.Name, c.Project, c.stays})
 		} else {
-			j.move(c, ours)
+			j.move(c, j.remove(sections.around(c.from, c.Keys), c.Keys), ours)
 		}
 	}
 	if len(j.report.Moved) > 0 && slices.Contains([]string{config.Cursor, config.VSCode, config.ClaudeDesktop}, j.Client) {
@@ -92,7 +95,7 @@ func isTracked(ctx context.Context, path string) bool {
 }
 
 // prepare resolves a server as our config would hold it, or says why it cannot move.
-func (j *job) prepare(c *candidate, ours *doc.Doc, all []*candidate, scratch string) (reason string) {
+func (j *job) prepare(c *candidate, ours *doc.Doc, known []string, scratch string) (reason string) {
 	if reason = cmp.Or(c.stays, c.Skip, c.Problem); reason != "" {
 		return reason
 	}
@@ -100,7 +103,10 @@ func (j *job) prepare(c *candidate, ours *doc.Doc, all []*candidate, scratch str
 		return "its project's folder is gone, or is the home directory, which is no workspace for the proxy"
 	}
 	c.rules = map[string][]config.Rule{}
-	for _, project := range j.projectsOf(c, all) {
+	if c.Project != "" {
+		known = []string{c.Project}
+	}
+	for _, project := range append([]string{""}, known...) {
 		var err error
 		if c.rules[project], err = c.editor.Rules(c.Name, project); err != nil {
 			return "the editor's rules for it cannot be read: " + err.Error()
@@ -124,17 +130,17 @@ func (j *job) isWorkspace(dir string) bool {
 	return err == nil && places.Workspace != ""
 }
 
-// projectsOf lists where rules for a server may be: with the user, and in each known project that has it.
-func (j *job) projectsOf(c *candidate, all []*candidate) []string {
-	projects := []string{"", cmp.Or(c.Project, j.places.Workspace)}
-	if c.Project == "" && j.Client == config.ClaudeCode {
-		for _, project := range all[0].editor.Doc.Root().Get("projects").Members() {
-			if !config.SamePath(project.Key, j.places.Workspace) && j.isWorkspace(project.Key) {
-				projects = append(projects, project.Key)
-			}
+// knownProjects lists the projects that may have rules for the user's servers.
+func (j *job) knownProjects() (projects []string) {
+	if j.places.Workspace != "" {
+		projects = append(projects, j.places.Workspace)
+	}
+	for _, project := range j.open(j.targets[0]).doc.Root().Get("projects").Members() { // Claude Code lists them
+		if j.Client == config.ClaudeCode && !config.SamePath(project.Key, j.places.Workspace) && j.isWorkspace(project.Key) {
+			projects = append(projects, project.Key)
 		}
 	}
-	return slices.Compact(projects)
+	return projects
 }
 
 // alone resolves a text of our config, and keeps of its servers only the one of c's name.
@@ -188,10 +194,9 @@ func (j *job) conflict(c *candidate, ours *doc.Doc) string {
 	return ""
 }
 
-func (j *job) move(c *candidate, ours *file) {
-	m := move{Server: Server{Name: c.Name, Project: c.Project}, File: c.from.path, Keys: c.Keys, Config: ours.path}
+func (j *job) move(c *candidate, cut doc.Cut, ours *file) {
+	m := move{Server: Server{Name: c.Name, Project: c.Project}, File: c.from.path, Keys: c.Keys, Cut: cut, Config: ours.path}
 	m.Ours = j.keysIn(ours.doc, c.Project, "mcpServers", c.Name)
-	m.Cut = j.remove(c.from, c.Keys)
 	shared, _ := j.sharedWith(m) // whichever editor leaves last takes the entry out
 	m.Added = slices.Concat(shared.Added, j.add(ours, m.Ours, c.Entry, m.Cut.Comments...))
 	for _, project := range c.OffIn {

@@ -21,14 +21,17 @@ func Uninstall(ctx context.Context, o Options) (Report, error) {
 		for path := range r.Files {
 			rewound[path] = path != r.Config && j.rewind(j.open(path))
 		}
-		kept := map[string]bool{}
-		for _, m := range slices.Backward(r.Moved) {
-			if reason := j.giveBack(m, rewound[m.File]); reason != "" {
+		kept, sections := map[string]bool{}, j.sections()
+		for i, m := range r.Moved {
+			if slices.ContainsFunc(r.Moved[i+1:], func(later move) bool { return later.File == m.File && slices.Equal(later.Keys, m.Keys) }) {
+				continue // it was put back by hand, and adopted again
+			}
+			if reason := j.giveBack(m, rewound[m.File], sections); reason != "" {
 				kept[m.Name] = true
 				j.note("%s stays in %s, because %s.", m.Name, m.Config, reason)
 			}
 		}
-		slices.Reverse(j.report.Moved)
+		sections.rejoin()
 		j.removeEntries()
 
 		inUse := slices.ContainsFunc(j.others, func(o receipt) bool { return o.Config == r.Config })
@@ -65,15 +68,17 @@ func (j *job) rewind(f *file) bool {
 }
 
 // giveBack returns a server to its editor, and says why it must also stay in our config, if so.
-func (j *job) giveBack(m move, rewound bool) (reason string) {
+func (j *job) giveBack(m move, rewound bool, sections sections) (reason string) {
 	if _, err := os.Stat(filepath.Dir(m.File)); err != nil {
 		return "the folder of " + m.File + " is gone"
 	}
-	if f := j.open(m.File); !rewound {
+	if !rewound {
+		j.open(m.File).gains = true
+		f := sections.around(j.open(m.File), m.Keys)
 		current, before := f.doc.Root().Get(m.Keys...), f.doc
 		j.remove(f, m.Keys)
 		j.edit(f, func(d *doc.Doc) (*doc.Doc, error) { return d.Restore(m.Keys, m.Cut) })
-		if f.gains = true; current.Exists() {
+		if current.Exists() {
 			same := bytes.Equal(current.JSON(), f.doc.Root().Get(m.Keys...).JSON())
 			if f.doc = before; !same {
 				return "the editor now has another server of that name"

@@ -183,3 +183,24 @@ func (n Node) comments() []string {
 	}
 	return lines
 }
+
+// Excerpt returns a JSON file that holds only the object at keys, as it is laid
+// out here. Each edit parses its file again, so many are better made in an excerpt.
+func (d *Doc) Excerpt(keys []string) (*Doc, error) {
+	text := ""
+	for i, key := range keys {
+		text += "{" + d.newline() + d.indentAt(d.Root().Get(keys[:i+1]...).start()) + jsonMember(key)
+	}
+	return parse(d.Path, []byte(text+d.source(keys)+strings.Repeat("}", len(keys))), false)
+}
+
+// Rejoin puts an edited Excerpt back.
+func (d *Doc) Rejoin(keys []string, excerpt *Doc) (*Doc, error) {
+	old := d.Root().Get(keys...).value
+	return d.apply(splice{old.StartOffset, old.EndOffset, excerpt.source(keys)})
+}
+
+func (d *Doc) source(keys []string) string {
+	v := d.Root().Get(keys...).value
+	return string(d.text[v.StartOffset:v.EndOffset])
+}

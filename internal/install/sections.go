@@ -1,0 +1,42 @@
+package install
+
+import (
+	"fmt"
+
+	"mcp-agent-proxy/internal/config/doc"
+)
+
+// sections lets many servers move in or out of a large file, as Claude Code's
+// is, without its being parsed for each. Edits reach the files on rejoin.
+type sections struct {
+	*files
+	open map[string]*section
+}
+
+type section struct {
+	file
+	whole *file
+	keys  []string
+}
+
+func (s *files) sections() sections { return sections{s, map[string]*section{}} }
+
+// around returns the file in which to edit the entry of f at keys.
+func (s sections) around(f *file, keys []string) *file {
+	keys = keys[:len(keys)-1]
+	if keys[len(keys)-1] != "mcpServers" || f.doc.Root().Get(keys...).Kind() != doc.Object { // other sections may hold one another
+		return f
+	}
+	id := fmt.Sprintf("%q %q", f.path, keys)
+	if s.open[id] == nil {
+		s.open[id] = &section{file{doc: f.doc}, f, keys}
+		s.edit(&s.open[id].file, func(d *doc.Doc) (*doc.Doc, error) { return d.Excerpt(keys) })
+	}
+	return &s.open[id].file
+}
+
+func (s sections) rejoin() {
+	for _, part := range s.open {
+		s.edit(part.whole, func(d *doc.Doc) (*doc.Doc, error) { return d.Rejoin(part.keys, part.doc) })
+	}
+}
