@@ -239,7 +239,7 @@ func TestProjects(t *testing.T) {
 	const text = `{"model": "ollama/a", "deniedTools": ["x"], "limits": {"maxRuns": 2}, "runs": {"allowedTools": ["t"]},
 		"mcpServers": {"s": {"command": "x", "excludeTools": ["a"]}, "r": {"command": "x", "args": ["1"]}},
 		"projects": {"~/src/shop/": {"model": "ollama/b", "deniedTools": ["y"], "limits": {"tokenBudget": null}, "runs": {"writeRoots": ["./src/"]},
-			"mcpServers": {"s": {"excludeTools": ["b"]}, "r": {"command": "y"}, "own": {"command": "z"}}}}}`
+			"mcpServers": {"s": {"excludeTools": ["b"]}, "r": {"command": "y"}, "own": {"command": "z"}, "gone": {"disabled": true}}}}}`
 	cfg := m.load(text)
 	m.equal([]any{cfg.Model, cfg.DeniedTools, cfg.Limits.MaxRuns, cfg.Limits.TokenBudget}, []any{"ollama/b", []string{"x", "y"}, 2, int64(0)})
 	m.equal(cfg.Runs, Runs{[]string{"t"}, []string{"src"}})

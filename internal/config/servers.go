@@ -40,7 +40,7 @@ func (l *loader) resolveServers(f *settings) {
 		l.check(l.importFile(l.env.Abs(path), sources))
 	}
 	for _, n := range f.MCPServers {
-		l.ownServer(n, sources, len(f.Import)+len(l.flags.Imports) > 0)
+		l.ownServer(n, sources, len(f.Import)+len(l.flags.Imports) > 0 || strings.HasPrefix(n.Path(), "projects."))
 	}
 	l.cfg.Servers = map[string]Server{}
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
@@ -99,8 +99,8 @@ func (l *loader) ownServer(n doc.Node, sources map[string]source, mayAdjust bool
 			base.EnvFile = anchor(e.EnvFile, filepath.Dir(l.cfg.Path))
 		}
 		sources[n.Key] = base
-	case mayAdjust: // the import may have dropped it, or be another project's
-		l.note(`%v`, n.Errorf(`this entry is unused: it has no "command" or "url", and no import has a server of its name`))
+	case mayAdjust: // the server that it adjusted may have been removed since
+		l.note(`%v`, n.Errorf(`this entry is unused: it has no "command" or "url", and there is no server of its name to adjust`))
 	default:
 		l.check(n.Errorf(`a server needs a "command" or a "url"`))
 	}

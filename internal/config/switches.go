@@ -27,6 +27,9 @@ func (f *EditorFile) beside(elem ...string) (doc.Node, error) {
 	if root, ok := f.others[path]; ok {
 		return root, nil
 	}
+	if info := stampOf(path); info != nil && !info.Mode().IsRegular() { // a cloned link to a device would block
+		return doc.Node{}, nil
+	}
 	data, err := f.read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		f.others[path] = doc.Node{}

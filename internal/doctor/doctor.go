@@ -137,7 +137,7 @@ func (e *exam) editors() {
 	for _, in := range e.Editors {
 		again := "run `mcp-agent-proxy install " + in.Client + "` again"
 		switch {
-		case e.lookPath(in.Command, "", nil) != nil:
+		case !strings.ContainsAny(in.Command, "~$") && e.lookPath(in.Command, "", nil) != nil: // the editor expands those
 			e.add("editor", in.Client, Fail, in.File+" starts "+in.Command+", which is not there", again)
 		case in.Stale:
 			e.add("editor", in.Client, Warn, "the entry in "+in.File+" lacks a variable or a setting that the proxy needs", again)

@@ -115,9 +115,18 @@ func (j *job) prepare(c *candidate, ours *doc.Doc, known []string, scratch strin
 	if c.Entry.Disabled { // its published names are unknown, so its entry repeats the denies
 		_ = c.editor.ExcludeDenied(&c.Entry, c.Name, c.Project) // the rules were read above
 	}
-	with, err := ours.Set(j.keysIn(ours, c.Project, "mcpServers", c.Name), c.Entry)
-	if err == nil {
-		c.cfg, err = j.alone(with, c, cmp.Or(c.Project, j.places.Workspace, scratch))
+	resolve := func() error {
+		with, err := ours.Set(j.keysIn(ours, c.Project, "mcpServers", c.Name), c.Entry)
+		if err == nil {
+			c.cfg, err = j.alone(with, c, cmp.Or(c.Project, j.places.Workspace, scratch))
+		}
+		return err
+	}
+	err := resolve()
+	// An argument such as config.json must not come to mean a file beside our config.
+	if err == nil && c.Entry.URL == "" && c.Entry.Cwd == "" && c.cfg.Servers[c.Name].Cwd != c.cfg.Workspace {
+		c.Entry.Cwd = "${workspaceFolder:-~}"
+		err = resolve()
 	}
 	if err != nil {
 		return "the proxy's config cannot hold it: " + err.Error()

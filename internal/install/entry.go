@@ -88,17 +88,19 @@ func (j *job) addEntry(f, ours *file) {
 			j.note("The entry %q in %s starts the proxy too. Remove it, unless you want two.", s.Name, f.path)
 		}
 	}
+	// The report shows a fresh entry, since the user's additions may be secrets.
+	fresh := &file{}
+	fresh.doc, _ = doc.Parse("", nil) // an empty file parses
 	needs := needsOf(editor, j.Client)
-	j.writeLaunch(f, keys, needs, variables)
-	for _, s := range needs.settings {
-		j.add(f, append(slices.Clone(keys), s.key), s.value)
+	for _, f := range []*file{f, fresh} {
+		j.writeLaunch(f, keys, needs, slices.Clone(variables))
+		for _, s := range needs.settings {
+			j.add(f, append(slices.Clone(keys), s.key), s.value)
+		}
 	}
+	j.report.Entry = fresh.doc.Root().Get(keys...).JSON()
 	if allowed := []string{"mcp", "allowed"}; j.Client == config.Gemini && len(f.doc.Root().Get(allowed...).Items()) > 0 {
 		j.receipt.Added = append(j.receipt.Added, j.addItem(f, allowed, EntryName)...)
-	}
-	j.report.Entry = f.doc.Root().Get(keys...).JSON()
-	if cfg, err := j.resolve(ours.doc, j.places.Workspace); err == nil {
-		j.report.Entry = json.RawMessage(cfg.Redact(string(j.report.Entry)))
 	}
 }
 

@@ -153,7 +153,7 @@ func TestEntryForEachEditor(t *testing.T) {
 		config.Zed:           `{` + launch + `,"timeout":600}`,
 		config.Cline:         `{"type":"stdio","command":"BIN","args":[FLAGS,"--workspace","SHOP"],"env":{"PASS_A":"${env:A}","PASS_B":"${env:B}"},"timeout":1800}`,
 		config.Gemini:        `{` + launch + `,"env":{"PASS_A":"${A}","PASS_B":"${B}"},"timeout":1800000}`,
-		config.Codex:         `{"args":[FLAGS],"command":"BIN","env_vars":["A","B"],"required":true,"startup_timeout_sec":30,"tool_timeout_sec":1800}`,
+		config.Codex:         `{` + launch + `,"env_vars":["A","B"],"required":true,"startup_timeout_sec":30,"tool_timeout_sec":1800}`,
 		config.OpenCode:      `{"type":"local","command":["BIN",FLAGS],"timeout":1800000}`,
 	} {
 		m := newMachine(t, client, "other/README", "", ourConfig,
@@ -165,6 +165,10 @@ func TestEntryForEachEditor(t *testing.T) {
 		if client == config.ClaudeDesktop {
 			m.contains(report.Notes[0], `A, B in the config's "envFile"`)
 		}
+		name, _ := filepath.Rel(m.home, config.Env(m.Environ).UserFiles(client)[0])
+		editor, err := config.ReadEditorFile(m.path(name), client, []byte(m.files()[name]), m.Environ)
+		m.must(err)
+		m.equal(decode(t, m.get(name, append(editor.Section, EntryName)...)), decode(t, string(report.Entry)))
 		m.equal(m.run(Install).Changed, []Change{})
 		m.run(Uninstall)
 		m.equal(m.files(), before)
@@ -342,4 +346,10 @@ func TestAnImportedFileCanBeAdopted(t *testing.T) {
 	before := m.config().Servers
 	m.equal(len(m.run(Install).Moved), 1)
 	m.equal(m.config().Servers, before)
+}
+
+func TestARelativeArgumentKeepsItsFolder(t *testing.T) {
+	m := newMachine(t, config.Cursor, "shop/"+cursor, `{"mcpServers": {"s": {"command": "x", "args": ["config.json"]}}}`, ourConfig, "{}")
+	m.run(Install)
+	m.equal(m.config().Servers["s"].Cwd, m.path("shop"))
 }

@@ -29,7 +29,7 @@ func (t *trials) run(ctx context.Context, j *job, candidates []*candidate) {
 			continue
 		}
 		cfg := *c.cfg
-		if j.DryRun && noState != nil { // an existing one may hold logins
+		if j.DryRun && (noState != nil || c.Entry.URL == "") { // only a remote server's login needs the real one
 			cfg.StateDir = filepath.Join(t.scratch, ".state")
 		}
 		group.Go(func() error {
