@@ -8,12 +8,14 @@ package main
 import (
 	"os"
 
+	"mcp-agent-proxy/internal/agent/acp"
 	"mcp-agent-proxy/workflow"
 )
 
 func main() {
 	// The binary is also its own helper: these do not return in a process started as one.
 	workflow.Init()
+	acp.Init()
 
 	os.Exit(execute(os.Args[1:]))
 }

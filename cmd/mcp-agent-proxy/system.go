@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"mcp-agent-proxy/internal/agent/acp"
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/metrics"
 	"mcp-agent-proxy/internal/run"
@@ -61,7 +62,7 @@ func (a *app) open() (*system, error) {
 	s := &system{app: a, cfg: cfg, store: store.New(cfg.Store, cfg.StateDir), calls: metrics.NewCalls()}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.fleet = upstream.NewFleet(upstream.Options{Log: a.log, Version: version(), OnCall: s.calls.Observe})
-	s.engine = run.New(run.Options{Store: s.store, Fleet: s.fleet, Config: cfg, OpenModel: openModel, Log: a.log})
+	s.engine = run.New(run.Options{Store: s.store, Fleet: s.fleet, Config: cfg, OpenModel: openModel, ACP: acp.Run, Log: a.log})
 	s.tools = tools.New(s.engine, s.fleet, cfg)
 	s.proxy = proxy.New(proxy.Options{Fleet: s.fleet, Tools: s.tools, Config: cfg, Log: a.log, Version: version()})
 	return s, nil

@@ -1,0 +1,207 @@
+package acp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	sdk "github.com/coder/acp-go-sdk"
+	"go.uber.org/zap"
+
+	"mcp-agent-proxy/internal/agent"
+	"mcp-agent-proxy/internal/proc"
+	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/wire"
+)
+
+const (
+	startupTimeout = 2 * time.Minute // a launcher may have to download the program first
+	maxRepairs     = 2
+	codeLogin      = -32000
+)
+
+var (
+	errGone   = errors.New("the external agent stopped before its answer")
+	errSilent = fmt.Errorf("the external agent did not open a session within %s; check that its arguments make it speak ACP", startupTimeout)
+)
+
+// A session is our side of the conversation with one program.
+type session struct {
+	*client
+	conn *sdk.ClientSideConnection
+	id   atomic.Pointer[sdk.SessionId] // nil until it is open
+}
+
+func newSession(ctx context.Context, x agent.External, rec *record, p *proc.Process) *session {
+	s := &session{client: &client{External: x, record: rec, run: ctx}}
+	ready := make(chan struct{})
+	s.conn = sdk.NewClientSideConnection(s.client, p.Stdin, &inbox{client: s.client, lines: wire.NewLineReader(p.Stdout), ready: ready})
+	s.conn.SetLogger(slog.New(slog.DiscardHandler)) // it would write whole messages to stderr
+	close(ready)
+	return s
+}
+
+func (s *session) converse(ctx context.Context, tools []sdk.McpServer) (end task.Completion, err error) {
+	var schema *task.Schema
+	if len(s.Options.ResponseSchema) > 0 {
+		if schema, err = task.CompileSchema(s.Options.ResponseSchema); err != nil {
+			return end, fmt.Errorf("response_schema: %w", err)
+		}
+	}
+	if err := s.open(ctx, tools); err != nil {
+		return end, err
+	}
+	prompt := agent.Brief(s.Options, s.Instructions)
+	for repairs := 0; ; repairs++ {
+		text, err := s.prompt(ctx, prompt)
+		if err != nil {
+			return end, err
+		}
+		if schema == nil {
+			return task.Completion{Status: task.Completed, Text: text}, nil
+		}
+		value, err := agent.ParseAnswer(text, schema)
+		if err == nil {
+			return task.Completion{Status: task.Completed, Text: string(value), Value: value}, nil
+		}
+		problem := task.Clip(err.Error(), 2000)
+		if repairs == maxRepairs {
+			return task.Completion{Status: task.Failed, Text: text, BadAnswer: true,
+				Error: fmt.Sprintf("the answer does not match response_schema after %d repair turns: %s", repairs, problem)}, nil
+		}
+		prompt = "Your answer does not match the required JSON Schema: " + problem + "\nReply with the corrected JSON value and nothing else."
+	}
+}
+
+func (s *session) open(ctx context.Context, tools []sdk.McpServer) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, startupTimeout, errSilent)
+	defer cancel()
+	s.record.report("starting the external agent")
+	hello, err := s.conn.Initialize(ctx, sdk.InitializeRequest{ProtocolVersion: sdk.ProtocolVersionNumber})
+	if err != nil {
+		return s.explain(ctx, err)
+	}
+	if hello.ProtocolVersion != sdk.ProtocolVersionNumber {
+		return fmt.Errorf("the external agent speaks version %d of ACP, and the proxy speaks %d; use a release of it that does too",
+			hello.ProtocolVersion, sdk.ProtocolVersionNumber)
+	}
+	opened, err := s.conn.NewSession(ctx, sdk.NewSessionRequest{Cwd: s.Dir, McpServers: tools})
+	if err != nil {
+		return s.explain(ctx, err)
+	}
+	s.id.Store(&opened.SessionId)
+
+	options := opened.ConfigOptions
+	if want := s.Options.Model; want != "" && want != "inherit" {
+		_, bare, _ := strings.Cut(want, "/")
+		choice, offered := choose(options, sdk.SessionConfigOptionCategoryModel, want, bare)
+		if choice == nil {
+			return fmt.Errorf("the external agent has no model %q; name none, or one that it offers (%s)",
+				want, cmp.Or(oneLine(strings.Join(offered, ", "), 1000), "it offers no choice"))
+		}
+		if options, err = s.set(ctx, choice); err != nil {
+			return err
+		}
+	}
+	// Thinking is a wish: agents name their levels as they like, if they have any.
+	levels := map[string][]string{"off": {"off", "none", "minimal", "low"}, "low": {"low"}, "medium": {"medium"}, "high": {"high"}, "max": {"max", "xhigh", "high"}}
+	if choice, _ := choose(options, sdk.SessionConfigOptionCategoryThoughtLevel, levels[s.Options.Thinking]...); choice != nil {
+		_, err = s.set(ctx, choice)
+	}
+	return err
+}
+
+// choose finds the first of wanted among the values of a kind of option. Failing that, it lists them.
+func choose(options []sdk.SessionConfigOption, kind sdk.SessionConfigOptionCategory, wanted ...string) (_ *sdk.SetSessionConfigOptionValueId, offered []string) {
+	for _, option := range options {
+		o := option.Select
+		if o == nil || o.Category == nil || *o.Category != kind {
+			continue
+		}
+		var values []sdk.SessionConfigSelectOption
+		if o.Options.Ungrouped != nil {
+			values = *o.Options.Ungrouped
+		} else if o.Options.Grouped != nil {
+			for _, group := range *o.Options.Grouped {
+				values = append(values, group.Options...)
+			}
+		}
+		for _, want := range wanted {
+			if i := slices.IndexFunc(values, func(v sdk.SessionConfigSelectOption) bool {
+				return want != "" && (strings.EqualFold(string(v.Value), want) || strings.EqualFold(v.Name, want))
+			}); i >= 0 {
+				return &sdk.SetSessionConfigOptionValueId{ConfigId: o.Id, Value: values[i].Value}, nil
+			}
+		}
+		for _, v := range values {
+			offered = append(offered, string(v.Value))
+		}
+	}
+	return nil, offered
+}
+
+func (s *session) set(ctx context.Context, choice *sdk.SetSessionConfigOptionValueId) ([]sdk.SessionConfigOption, error) {
+	choice.SessionId = *s.id.Load()
+	res, err := s.conn.SetSessionConfigOption(ctx, sdk.SetSessionConfigOptionRequest{ValueId: choice})
+	if err != nil {
+		return nil, s.explain(ctx, err)
+	}
+	return res.ConfigOptions, nil
+}
+
+// prompt takes one turn, and returns its answer if that is whole.
+func (s *session) prompt(ctx context.Context, text string) (string, error) {
+	if err := s.run.Err(); err != nil {
+		return "", err
+	}
+	s.record.report("the external agent is working")
+	res, err := s.conn.Prompt(ctx, sdk.PromptRequest{SessionId: *s.id.Load(), Prompt: []sdk.ContentBlock{sdk.TextBlock(text)}})
+	if err != nil {
+		return "", s.explain(ctx, err)
+	}
+	answer, whole := s.record.endTurn(res)
+	switch {
+	case s.run.Err() != nil: // some agents call a cancelled turn ended
+		return "", s.run.Err()
+	case res.StopReason == sdk.StopReasonRefusal:
+		return "", errors.New("the external agent refused")
+	case res.StopReason != sdk.StopReasonEndTurn:
+		return "", fmt.Errorf("the external agent's turn was cut off (%s)", oneLine(string(res.StopReason), 100))
+	case !whole:
+		return "", fmt.Errorf("the external agent's answer was cut off at %d MB", maxText>>20)
+	}
+	return answer, nil
+}
+
+func (s *session) cancel() {
+	if id := s.id.Load(); id != nil {
+		if err := s.conn.Cancel(context.Background(), sdk.CancelNotification{SessionId: *id}); err != nil {
+			s.Log.Debug("cannot ask the external agent to stop", zap.Error(err))
+		}
+	}
+}
+
+// explain puts a failed request in the user's terms.
+func (s *session) explain(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	// The SDK reports a closed pipe as it does the agent's own errors. One of
+	// those has been noted before the SDK sees it.
+	failure, ok := errors.AsType[*sdk.RequestError](err)
+	switch {
+	case !ok || !s.failed.Load():
+		s.Log.Debug("request to the external agent failed", zap.Error(err))
+		return errGone
+	case failure.Code == codeLogin:
+		return fmt.Errorf("the external agent needs a login (%s); log in with the program itself, or pass its key in agents.%s.acp.env",
+			oneLine(failure.Message, 300), s.Options.Profile)
+	}
+	return fmt.Errorf("the external agent failed: %s", oneLine(failure.Message+" "+string(failure.Data), 1000))
+}
