@@ -1,48 +1,283 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"net/http"
+	"crypto/rand"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
 
 	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/wire"
 )
 
-// A Catalog is an immutable view of what the fleet offers. Its lists are sorted by name.
-type Catalog struct {
-	Tools                         []Tool
-	Prompts, Resources, Templates []Item
-	Instructions                  string // of all servers
-}
-
-func (c *Catalog) Tool(name string) (Tool, bool)                       { return Tool{}, false }
-func (c *Catalog) Prompt(name string) (Item, bool)                     { return Item{}, false }
-func (c *Catalog) Resource(uri string) (Item, bool)                    { return Item{}, false }
-func (c *Catalog) InstructionsOf(keep func(server string) bool) string { return "" }
+const (
+	// firstListTime is how long after its start a list waits for a server of which nothing is cached.
+	firstListTime = 8 * time.Second
+	// freshListTime is how long a list waits for a running server to tell its own.
+	freshListTime = time.Second
+	// quietListAge is how old the tools of a server that announces no changes may get, before a list has them read again.
+	quietListAge = 10 * time.Second
+)
 
 // A Fleet is the supervised servers of one config.
-type Fleet struct{}
+type Fleet struct {
+	log       *zap.Logger
+	onCall    func(server, tool string, took time.Duration, failed bool)
+	id        string
+	userAgent string
+	info      raw // our clientInfo
+	ownMeta   raw // the _meta of our own modern requests
+	dial      func(ctx context.Context, network, address string) (net.Conn, error)
+	wallClock func() time.Time // unlike timers, it runs while the machine sleeps
 
-func NewFleet(Options) *Fleet                                       { return &Fleet{} }
-func CheckLoop(*config.Config) error                                { return nil }
-func (f *Fleet) Apply(*config.Config)                               {}
-func (f *Fleet) Close()                                             {}
-func (f *Fleet) Wait(context.Context) error                         { return nil }
-func (f *Fleet) Status() []Status                                   { return nil }
-func (f *Fleet) Current() *Catalog                                  { return &Catalog{} }
-func (f *Fleet) Catalog(context.Context) *Catalog                   { return &Catalog{} }
-func (f *Fleet) Fresh(ctx context.Context, method string) *Catalog  { return &Catalog{} }
-func (f *Fleet) Tool(ctx context.Context, name string) (Tool, bool) { return Tool{}, false }
-func (f *Fleet) Watch(func(Change)) (stop func())                   { return func() {} }
-func (f *Fleet) Subscribe(ctx context.Context, uri string) error    { return ErrNotFound }
-func (f *Fleet) Unsubscribe(uri string)                             {}
-func (f *Fleet) SetLogLevel(level string)                           {}
-func (f *Fleet) SetSoleCaller(Caller)                               {}
-func (f *Fleet) RootsChanged()                                      {}
-func (f *Fleet) Sent(*http.Request) bool                            { return false }
-func (f *Fleet) Forward(ctx context.Context, method string, params json.RawMessage, caller Caller) (json.RawMessage, error) {
-	return nil, ErrNotFound
+	ctx  context.Context // ends on Close
+	stop context.CancelFunc
+	work sync.WaitGroup
+
+	config   atomic.Pointer[config.Config]
+	catalog  atomic.Pointer[Catalog] // nil when it must be built again
+	watchers atomic.Pointer[[]*func(Change)]
+	sole     atomic.Pointer[Caller]
+	level    atomic.Pointer[string]
+	conns    atomic.Uint64
+	stale    chan struct{} // wakes announce
+
+	// mu guards the fields below, and changes to config, catalog and watchers.
+	mu            sync.Mutex
+	servers       map[string]*server // replaced, never edited
+	subscriptions map[string]*subscription
 }
-func (f *Fleet) CallTool(ctx context.Context, name string, args json.RawMessage) (json.RawMessage, error) {
-	return nil, ErrNotFound
+
+// NewFleet returns a fleet with no servers. The caller must Close it.
+func NewFleet(o Options) *Fleet {
+	version := cmp.Or(o.Version, "unknown")
+	f := &Fleet{
+		log: cmp.Or(o.Log, zap.NewNop()), onCall: o.OnCall, id: rand.Text(), userAgent: "mcp-agent-proxy/" + version,
+		info:          wire.Object(member("name", wire.Quote("mcp-agent-proxy")), member("version", wire.Quote(version))),
+		dial:          (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		wallClock:     func() time.Time { return time.Now().Round(0) },
+		stale:         make(chan struct{}, 1),
+		subscriptions: map[string]*subscription{},
+	}
+	f.ownMeta = wire.Object(member(wire.MetaProtocolVersion, wire.Quote(wire.Latest)), member(wire.MetaClientInfo, f.info), member(wire.MetaClientCapabilities, wire.Object()))
+	f.config.Store(&config.Config{})
+	f.watchers.Store(new([]*func(Change)))
+	f.ctx, f.stop = context.WithCancel(context.Background())
+	f.work.Go(f.announce)
+	return f
+}
+
+// Apply puts a config into force, without waiting for any server. It restarts only those that must be started differently.
+func (f *Fleet) Apply(cfg *config.Config) {
+	defer f.emit(Change{Kind: StatusChanged})
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.ctx.Err() != nil {
+		return
+	}
+	if f.servers == nil && cfg.StateDir != "" {
+		defer f.work.Go(func() { pruneCache(cfg.StateDir) })
+	}
+	f.config.Store(cfg)
+	before, mark := f.servers, loopMark(cfg)
+	f.servers = map[string]*server{}
+	for name, spec := range cfg.Servers {
+		env := environ(cfg, spec)
+		launch := digest(identity(spec), env)
+		if old := before[name]; old != nil && old.launch == launch {
+			old.spec.Store(&spec)
+			f.servers[name] = old
+		} else {
+			f.servers[name] = f.startServer(name, spec, launch, append(env, mark), old)
+		}
+	}
+	f.catalog.Store(nil)
+	wake(f.stale)
+	for name, old := range before {
+		if f.servers[name] != old {
+			old.stop()
+		}
+	}
+}
+
+func (f *Fleet) startServer(name string, spec config.Server, launch string, env []string, old *server) *server {
+	s := &server{
+		f: f, name: name, born: f.config.Load(), environ: env, launch: launch, since: time.Now(), log: f.log.With(zap.String("server", name)),
+		tried: make(chan struct{}), stopped: make(chan struct{}), wanted: make(chan struct{}, 1), changed: make(chan struct{}), state: Starting,
+	}
+	s.ctx, s.stop = context.WithCancel(f.ctx)
+	s.spec.Store(&spec)
+	s.offer.Store(&offer{})
+	if s.isDisabled() {
+		if s.state = Disabled; spec.Problem != "" {
+			s.lastErr = fmt.Errorf("cannot start: %s", spec.Problem)
+			s.log.Warn(s.redact(s.lastErr.Error()))
+		}
+	} else if s.saved = s.load(); s.saved != nil {
+		s.offer.Store(s.saved)
+	} else if old != nil {
+		s.offer.Store(&offer{lists: old.offer.Load().lists, instructions: old.offer.Load().instructions, borrowed: true})
+	}
+	s.cached = s.offer.Load().lists[tools] != nil
+	var predecessor <-chan struct{}
+	if old != nil {
+		predecessor = old.stopped
+	}
+	f.work.Go(func() { s.supervise(predecessor) })
+	return s
+}
+
+// Close stops every server, and returns when their processes are gone.
+func (f *Fleet) Close() {
+	f.mu.Lock()
+	f.stop()
+	f.mu.Unlock()
+	f.work.Wait()
+}
+
+// Wait waits until the first start of every server has succeeded or failed. The error is the context's.
+func (f *Fleet) Wait(ctx context.Context) error {
+	for {
+		servers := f.Current().servers
+		for _, s := range servers {
+			select {
+			case <-s.tried:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		if slices.Equal(servers, f.Current().servers) {
+			return nil
+		}
+	}
+}
+
+// Status describes every server, sorted by name.
+func (f *Fleet) Status() []Status {
+	catalog := f.Current()
+	counts := map[string]int{}
+	for i := range catalog.Tools {
+		counts[catalog.Tools[i].Server]++
+	}
+	all := []Status{}
+	for _, s := range catalog.servers {
+		status := s.status()
+		status.Tools = counts[s.name]
+		all = append(all, status)
+	}
+	return all
+}
+
+// Current returns the catalog as it is. It returns the same one until something changes.
+func (f *Fleet) Current() *Catalog {
+	if c := f.catalog.Load(); c != nil {
+		return c
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.catalog.Load() == nil {
+		f.catalog.Store(buildCatalog(f.config.Load(), f.servers))
+	}
+	return f.catalog.Load()
+}
+
+// Catalog is Current, after a bounded wait for the servers that are starting and of which nothing is cached.
+func (f *Fleet) Catalog(ctx context.Context) *Catalog {
+	for _, s := range f.Current().servers {
+		if !s.cached {
+			waitFor(ctx, s.tried, firstListTime-time.Since(s.since))
+		}
+	}
+	return f.Current()
+}
+
+// Fresh is Catalog for a client that asks for a list by the given method. It also
+// waits, briefly, for changes that have been announced, and looks for those that would not be.
+func (f *Fleet) Fresh(ctx context.Context, method string) *Catalog {
+	servers := f.Catalog(ctx).servers
+	for kind, about := range kinds {
+		if about.method == method {
+			refresh(ctx, servers, listKind(kind), false)
+		}
+	}
+	return f.Current()
+}
+
+// refresh brings one list of some servers up to date. Missing says that a client has named something that is not in it.
+func refresh(ctx context.Context, servers []*server, kind listKind, missing bool) {
+	var rounds []*round
+	for _, s := range servers {
+		c := s.conn.Load()
+		if !c.isOpen() || !c.agreed.Load().can(kinds[kind].capability) {
+			continue
+		}
+		quiet := !c.agreed.Load().can(kinds[kind].capability, "listChanged")
+		switch r := c.listers[kind].pending(); {
+		case r != nil && time.Since(r.asked) >= freshListTime: // it is busy, and has held up a list already
+		case missing, kind == resources, quiet && kind != tools: // resources change without notice, whatever a server declares
+			rounds = append(rounds, c.relist(kind, 0))
+		case r != nil:
+			rounds = append(rounds, r)
+		case quiet && c.listers[kind].age() >= quietListAge:
+			c.relist(kind, 0) // tools seldom change, so a notice afterwards will do
+		}
+	}
+	for _, r := range rounds {
+		waitFor(ctx, r.done, freshListTime-time.Since(r.asked))
+	}
+}
+
+func (f *Fleet) invalidate() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.catalog.Store(nil)
+	wake(f.stale)
+}
+
+// announce tells the watchers which lists differ, once for all changes that come together.
+func (f *Fleet) announce() {
+	for told := new(Catalog); ; {
+		select {
+		case <-f.stale:
+		case <-f.ctx.Done():
+		}
+		if !sleep(f.ctx, coalesceTime) {
+			return
+		}
+		isClosed(f.stale) // takes the signal of those changes away
+		now := f.Current()
+		for _, method := range now.differences(told) {
+			f.emit(Change{Kind: ListChanged, Method: method})
+		}
+		f.emit(Change{Kind: StatusChanged})
+		told = now
+	}
+}
+
+// Watch calls a function on every change, until stop is called. The function must not block, and may be called concurrently.
+func (f *Fleet) Watch(watcher func(Change)) (stop func()) {
+	edit := func(change func([]*func(Change)) []*func(Change)) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.watchers.Store(new(change(slices.Clone(*f.watchers.Load()))))
+	}
+	edit(func(all []*func(Change)) []*func(Change) { return append(all, &watcher) })
+	return func() {
+		edit(func(all []*func(Change)) []*func(Change) {
+			return slices.DeleteFunc(all, func(w *func(Change)) bool { return w == &watcher })
+		})
+	}
+}
+
+func (f *Fleet) emit(change Change) {
+	for _, watcher := range *f.watchers.Load() {
+		(*watcher)(change)
+	}
 }

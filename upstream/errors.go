@@ -1,0 +1,79 @@
+package upstream
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"mcp-agent-proxy/internal/task"
+)
+
+// Why a connection ended, where that decides what happens next.
+var (
+	errStopped     = errors.New("was stopped, because the config changed or the proxy is shutting down")
+	errSessionLost = errors.New("has forgotten the session")
+)
+
+// A failure says why a request got no answer.
+type failure struct {
+	kind  error // ErrUndelivered or ErrUnknownOutcome
+	cause error // reads on from the server's name
+	final bool  // another try would end the same way
+}
+
+func (f *failure) Error() string   { return f.cause.Error() }
+func (f *failure) Unwrap() []error { return []error{f.kind, f.cause} }
+
+func undelivered(cause error) *failure    { return &failure{kind: ErrUndelivered, cause: cause} }
+func unknownOutcome(cause error) *failure { return &failure{kind: ErrUnknownOutcome, cause: cause} }
+
+func (f *failure) forGood() *failure {
+	f.final = true
+	return f
+}
+
+// A worded error has a text of its own, and is its cause to errors.Is.
+type worded struct {
+	text  string
+	cause error
+}
+
+func (w *worded) Error() string { return w.text }
+func (w *worded) Unwrap() error { return w.cause }
+
+func wordf(cause error, format string, args ...any) error {
+	return &worded{fmt.Sprintf(format, args...), cause}
+}
+
+// explain words a failure for the caller. Any other error stays as it is.
+func (s *server) explain(err error) error {
+	f, ok := errors.AsType[*failure](err)
+	if !ok {
+		return err
+	}
+	outcome := "The request was not delivered"
+	if errors.Is(f.kind, ErrUnknownOutcome) {
+		outcome = "The request may or may not have taken effect"
+	}
+	return wordf(f, "%s: server %q %s", outcome, s.name, s.redact(f.cause.Error()))
+}
+
+var terminalEscape = regexp.MustCompile("\x1b\\[[0-9;?]*[ -/]*[@-~]")
+
+// maxQuoted is how much of a line from a server is looked at. It is far more
+// than is shown, so that a secret is masked before it could be cut in two.
+const maxQuoted = 16 << 10
+
+// quote makes text from a server fit for one line of a log or an error.
+func (s *server) quote(text []byte) string {
+	line := terminalEscape.ReplaceAllString(string(text[:min(len(text), maxQuoted)]), "")
+	line = strings.Map(func(c rune) rune {
+		if unicode.IsControl(c) {
+			return ' '
+		}
+		return c
+	}, s.redact(line))
+	return task.Clip(strings.TrimSpace(line), 500)
+}

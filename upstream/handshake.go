@@ -1,0 +1,295 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/wire"
+)
+
+const (
+	// discoverPatience is how long a server that has read server/discover may be silent before it is sent initialize too.
+	discoverPatience = time.Second
+	// wedgePatience is how long it may then be silent on both, before it is started afresh.
+	wedgePatience = 3 * time.Second
+)
+
+// An agreement is the result of a handshake.
+type agreement struct {
+	revision     string
+	modern       bool
+	capabilities raw
+	instructions string
+}
+
+func (a *agreement) can(path ...string) bool {
+	v := wire.Get(a.capabilities, path...)
+	return !wire.IsNull(v) && string(v) != "false"
+}
+
+// An opening is a way to begin a handshake.
+type opening int
+
+const (
+	eitherEra   opening = iota // server/discover, then initialize
+	legacyFirst                // initialize, then server/discover
+	legacyOnly
+	modernOnly
+)
+
+// A redial is the error of a handshake that another opening will cure, on a new connection.
+type redial struct{ opening }
+
+func (redial) Error() string { return "needs another handshake" }
+
+// dial returns a conn that has finished its handshake.
+func (s *server) dial(ctx context.Context) (*conn, error) {
+	spec := s.settings()
+	kind, how := spec.Type, eitherEra
+	switch {
+	case wire.IsModern(spec.Protocol):
+		how = modernOnly
+	case spec.Protocol != "" || kind == config.SSE:
+		how = legacyOnly
+	case s.offer.Load().shunsDiscover:
+		how = legacyFirst
+	}
+	var refusal error // of Streamable HTTP, when a bare URL has gone on to SSE
+	for {
+		c, err := s.openConn(kind)
+		if err != nil {
+			return nil, err
+		}
+		agreed, err := c.handshake(ctx, how)
+		if err == nil {
+			if how == legacyFirst {
+				s.update(func(o *offer) { o.shunsDiscover = !agreed.modern })
+			}
+			return c, nil
+		}
+		again, cured := errors.AsType[redial](err)
+		status, _ := errors.AsType[*statusError](err)
+		err = c.abandon(err)
+		switch {
+		case ctx.Err() != nil || errors.Is(err, ErrNeedsLogin):
+			return nil, err
+		case cured:
+			how = again.opening
+		case kind == "" && how != modernOnly && status != nil && suggestsSSE(status.code):
+			kind, how, refusal = config.SSE, legacyOnly, err
+		case refusal != nil:
+			return nil, fmt.Errorf("%w; tried as an HTTP+SSE server, it %v", refusal, err)
+		default:
+			return nil, err
+		}
+	}
+}
+
+func suggestsSSE(status int) bool {
+	return status < http.StatusMultipleChoices || status >= http.StatusBadRequest && status <= http.StatusNotImplemented &&
+		status != http.StatusTooManyRequests && status != http.StatusInternalServerError
+}
+
+// abandon ends a conn that never became ready, and returns why.
+func (c *conn) abandon(cause error) error {
+	if refusal, ok := errors.AsType[*wire.Error](cause); ok {
+		cause = fmt.Errorf("refused the handshake: %s", c.s.quote([]byte(refusal.Message)))
+	}
+	if c.s.ctx.Err() != nil {
+		cause = errStopped
+	}
+	c.lose(cause)
+	<-c.gone
+	return c.err
+}
+
+func (s *server) openConn(kind string) (*conn, error) {
+	c := s.newConn()
+	switch kind {
+	case config.Stdio:
+		t, err := startStdio(c)
+		if err != nil {
+			c.cancel(err)
+			return nil, err
+		}
+		c.t = t
+		t.run()
+	case config.SSE:
+		t := &sse{remote: newRemote(c), named: make(chan struct{})}
+		c.t = t
+		c.spawn(t.read)
+	default:
+		c.t = &streamable{remote: newRemote(c), url: s.settings().URL}
+	}
+	s.conns.Go(c.live)
+	s.change(func() { s.latest.Store(c) })
+	return c, nil
+}
+
+func (c *conn) handshake(ctx context.Context, how opening) (agreed *agreement, err error) {
+	switch how {
+	case eitherEra:
+		agreed, err = c.findEra(ctx)
+	case modernOnly:
+		agreed, err = discovered(c.request(ctx, wire.MethodDiscover, nil))
+	default:
+		agreed, err = initialized(c.request(ctx, wire.MethodInitialize, c.hello()))
+		if _, refused := errors.AsType[*wire.Error](err); refused && how == legacyFirst {
+			if modern, failed := discovered(c.request(ctx, wire.MethodDiscover, nil)); failed == nil {
+				agreed, err = modern, nil
+			}
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.agreed.Store(agreed)
+	if !agreed.modern {
+		err = c.tell(ctx, wire.Message{Method: wire.NotifyInitialized})
+	}
+	return agreed, err
+}
+
+// findEra opens with server/discover. An old server may refuse that, ignore it,
+// exit, or never answer anything again; and a new one may just be slow.
+func (c *conn) findEra(ctx context.Context) (*agreement, error) {
+	discover := c.open(wire.MethodDiscover, nil)
+	defer c.forget(discover)
+	process, local := c.t.(*stdio)
+	scale := time.Duration(3) // where the server's start cannot be told from its silence
+	if local && c.awaitReading(ctx, process, discover) {
+		scale = 1
+	}
+	limit := c.s.startupTimeout() / 4
+
+	var modern *agreement
+	answer := discover.settled
+	select {
+	case o := <-answer:
+		agreed, err := discovered(o.result, o.err)
+		status, _ := errors.AsType[*statusError](err)
+		switch {
+		case err == nil:
+			return agreed, nil
+		case errors.Is(err, ErrUndelivered) && status == nil, status != nil && (status.isOutage() || status.code == http.StatusTooManyRequests):
+			return nil, err
+		case local && !c.isOpen():
+			return nil, redial{legacyFirst}
+		}
+		answer = nil
+	case <-time.After(min(scale*discoverPatience, limit)):
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+
+	initialize := c.open(wire.MethodInitialize, c.hello())
+	defer c.forget(initialize)
+	var wedged <-chan time.Time
+	if local && answer != nil {
+		wedged = time.After(min(scale*wedgePatience, limit))
+	}
+	var refusal error
+	for {
+		select {
+		case o := <-answer:
+			modern, _ = discovered(o.result, o.err) // if not, initialize decides
+			answer, wedged = nil, nil
+		case o := <-initialize.settled:
+			agreed, err := initialized(o.result, o.err)
+			if len(answer) > 0 {
+				o = <-answer
+				modern, _ = discovered(o.result, o.err)
+				answer = nil
+			}
+			switch {
+			case err == nil && modern != nil: // it speaks both, and has now been told both
+				return nil, redial{modernOnly}
+			case err == nil && local && answer != nil:
+				c.s.update(func(o *offer) { o.shunsDiscover = true })
+				return agreed, nil
+			case err == nil:
+				return agreed, nil
+			case local && !c.isOpen() && modern != nil:
+				return nil, redial{modernOnly}
+			case local && !c.isOpen():
+				return nil, redial{legacyFirst}
+			}
+			// Only the answer to server/discover can help now, and a server that lives gives that soon.
+			refusal, wedged = err, time.After(min(scale*wedgePatience, limit))
+		case <-wedged:
+			if refusal != nil {
+				return nil, refusal
+			}
+			return nil, redial{legacyFirst}
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+		if refusal != nil && modern != nil {
+			return modern, nil
+		} else if refusal != nil && answer == nil {
+			return nil, refusal
+		}
+	}
+}
+
+// awaitReading waits until a process has begun to read, and reports whether this system can tell.
+func (c *conn) awaitReading(ctx context.Context, process *stdio, k *call) bool {
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		if read, known := process.hasRead(); read || !known {
+			return known
+		}
+		select {
+		case o := <-k.settled:
+			k.settled <- o
+			return true
+		case <-ctx.Done():
+			return true
+		case <-time.After(pause):
+		}
+	}
+}
+
+// hello returns the params of initialize. A session learns the client's
+// capabilities only once, so it is told all; what a caller lacks is refused when asked for.
+func (c *conn) hello() raw {
+	revision := cmp.Or(c.s.settings().Protocol, wire.LatestLegacy)
+	capabilities := `{"roots":{"listChanged":true},"sampling":{}}`
+	if revision >= wire.Rev20251125 {
+		capabilities = `{"roots":{"listChanged":true},"sampling":{"tools":{}},"elicitation":{"form":{},"url":{}}}`
+	} else if revision >= wire.Rev20250618 {
+		capabilities = `{"roots":{"listChanged":true},"sampling":{},"elicitation":{}}`
+	}
+	return wire.Object(member("protocolVersion", wire.Quote(revision)), member("capabilities", raw(capabilities)), member("clientInfo", c.s.f.info))
+}
+
+func agree(revision string, modern bool, result raw) *agreement {
+	return &agreement{revision, modern, wire.Get(result, "capabilities"), wire.String(wire.Get(result, "instructions"))}
+}
+
+func discovered(result raw, err error) (*agreement, error) {
+	if err != nil {
+		return nil, err
+	}
+	for revision := range wire.Elements(wire.Get(result, "supportedVersions")) {
+		if wire.String(revision) == wire.Latest {
+			return agree(wire.Latest, true, result), nil
+		}
+	}
+	return nil, fmt.Errorf("does not speak revision %s", wire.Latest)
+}
+
+func initialized(result raw, err error) (*agreement, error) {
+	if err != nil {
+		return nil, err
+	}
+	revision := wire.String(wire.Get(result, "protocolVersion"))
+	if _, err := time.Parse(time.DateOnly, revision); err != nil {
+		return nil, errors.New("answered initialize without a protocolVersion, so it may not be an MCP server")
+	}
+	return agree(revision, false, result), nil
+}

@@ -1,0 +1,69 @@
+package upstream
+
+import (
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/proc"
+)
+
+const (
+	// loopVariable lists, for a child process, the configs of the proxies above it.
+	loopVariable = "MCP_AGENT_PROXY_PARENTS"
+	// loopHeader names, in a request to a server, the fleet that sent it.
+	loopHeader = "Mcp-Agent-Proxy-Id"
+)
+
+// CheckLoop returns an error if this process was started, directly or not, as a server of a proxy with the same config.
+func CheckLoop(cfg *config.Config) error {
+	if slices.Contains(parents(cfg), configID(cfg)) {
+		return fmt.Errorf("this proxy was started by another with the same config, and would start itself without end; "+
+			"remove the server that runs mcp-agent-proxy from %s or its imports, or give that entry another --config", cfg.Path)
+	}
+	return nil
+}
+
+// Sent reports whether an HTTP request comes from this very fleet.
+func (f *Fleet) Sent(r *http.Request) bool {
+	ids := r.Header[loopHeader]
+	return len(ids) > 0 && ids[0] == f.id
+}
+
+func parents(cfg *config.Config) []string {
+	for _, entry := range slices.Backward(cfg.Environ) {
+		if list, ok := strings.CutPrefix(entry, loopVariable+"="); ok {
+			return strings.Split(list, ",")
+		}
+	}
+	return nil
+}
+
+// configID is equal for two configs that are read from the same files.
+func configID(cfg *config.Config) string {
+	files := append([]string{cfg.Path}, cfg.Sources...)
+	for i, file := range files {
+		if resolved, err := filepath.EvalSymlinks(file); err == nil {
+			files[i] = resolved
+		}
+	}
+	slices.Sort(files)
+	return digest(slices.Compact(files))[:12]
+}
+
+// environ returns the environment of a server's process, without loopVariable.
+func environ(cfg *config.Config, spec config.Server) []string {
+	if spec.Type != config.Stdio {
+		return nil
+	}
+	return slices.DeleteFunc(proc.Environ(cfg.Environ, spec.Inherit.All, spec.Inherit.Names, spec.Env), func(entry string) bool {
+		return strings.HasPrefix(entry, loopVariable+"=")
+	})
+}
+
+func loopMark(cfg *config.Config) string {
+	return loopVariable + "=" + strings.Join(append(parents(cfg), configID(cfg)), ",")
+}
