@@ -38,7 +38,7 @@ func (s *system) dial(ctx context.Context, progress func(message string)) (*loca
 }
 
 func (c *localClient) send(m wire.Message) error {
-	_, err := c.requests.Write(m.Append(nil))
+	_, err := c.requests.Write(append(m.Append(nil), '\n'))
 	return err
 }
 
