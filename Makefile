@@ -49,3 +49,8 @@ ranking:
 .PHONY: schema
 schema:
 	go test ./internal/config -run TestSchemaIsCurrent -update
+
+# Tests the model adapters against llama.cpp's llama-server, which must be on PATH.
+.PHONY: test-llama
+test-llama:
+	go test -count=1 -v -tags llama -run TestLlama ./internal/model

@@ -38,12 +38,12 @@ var lookup = tool("lookup", `{"type":"object","properties":{"q":{"type":"integer
 
 // A talk is a conversation as an agent holds it.
 type talk struct {
-	t     *testing.T
+	t     testing.TB
 	model model.Model
 	model.Request
 }
 
-func newTalk(t *testing.T, m model.Model, tools ...task.Tool) *talk {
+func newTalk(t testing.TB, m model.Model, tools ...task.Tool) *talk {
 	return &talk{t, m, model.Request{System: "Be brief.", Tools: tools, Messages: []model.Message{{Text: "Go."}}, MaxOutput: 16384, CacheKey: "run-1"}}
 }
 

@@ -1,8 +1,11 @@
 package model_test
 
 import (
+	"encoding/json"
+	"errors"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -250,4 +253,38 @@ func TestStreamsOfRealServers(t *testing.T) {
 			same(t, name, turn.Usage, &task.Usage{InputTokens: 7, OutputTokens: 23})
 		}
 	}
+}
+
+// Whatever a server sends, Generate keeps the promises of model.Turn.
+func FuzzReply(f *testing.F) {
+	f.Add(deltas("stop", `{"reasoning_details":[{"type":"reasoning.text"},1],"tool_calls":[{"function":{"arguments":{}}},2]}`).Raw)
+	f.Add(events(`{"type":"message","content":[{"type":"tool_use","input":1},{"type":"thinking"},3]}`).Raw)
+	f.Add(events(`{"output":[{"type":"function_call","arguments":"["},{"type":"reasoning","content":[{"text":"a"}]},{"type":"message"}]}`).Raw)
+	var body atomic.Pointer[string]
+	server := StartWith(f, Options{Forget: true}, func(*Request) Reply {
+		return Reply{Header: http.Header{"Content-Type": {"text/event-stream"}}, Raw: *body.Load() + "\n"}
+	})
+	var models []model.Model
+	for _, api := range APIs() {
+		models = append(models, open(api, server.Settings(api)))
+	}
+	f.Fuzz(func(t *testing.T, reply string) {
+		body.Store(&reply)
+		for _, m := range models {
+			turn, err := m.Generate(t.Context(), &newTalk(t, m, lookup).Request)
+			if _, ok := errors.AsType[*model.Error](err); ok {
+				continue
+			}
+			if _, encodeErr := json.Marshal(turn); err != nil || encodeErr != nil {
+				t.Fatal(err, encodeErr)
+			}
+			ids := map[string]bool{"": true}
+			for _, call := range turn.Calls {
+				if ids[call.ID] || !gjson.ParseBytes(call.Args).IsObject() || turn.Stop != model.Done {
+					t.Fatalf("%+v", turn)
+				}
+				ids[call.ID] = true
+			}
+		}
+	})
 }

@@ -69,7 +69,9 @@ type Model struct {
 	traits   Traits
 	settings model.Settings
 	origin   string
-	learned  atomic.Pointer[terms]
+
+	learned atomic.Pointer[terms]
+	llama   atomic.Pointer[bool] // whether the server is llama.cpp; nil until it has answered
 }
 
 // New returns the model that settings name. It sends nothing yet.
@@ -107,7 +109,7 @@ func (m *Model) exchange(ctx context.Context, c *Conversation) (*model.Turn, err
 	if err != nil {
 		return nil, &refusal{status: http.StatusBadRequest, message: "the conversation cannot be encoded: " + err.Error()}
 	}
-	ctx, link := dial(ctx, &m.settings)
+	ctx, link := m.dial(ctx)
 	defer link.close()
 	reader := m.api.NewReader()
 	var garbled error
@@ -136,9 +138,9 @@ func (m *Model) exchange(ctx context.Context, c *Conversation) (*model.Turn, err
 
 // finish keeps the promises of model.Turn, whatever the server sent.
 func (m *Model) finish(c *Conversation, turn *model.Turn, native any) (_ *model.Turn, err error) {
-	// Some servers call a turn complete that ran into the limit.
+	// Some servers call a turn complete that ran into the limit. On Responses, llama.cpp always does.
 	if n := len(turn.Calls); turn.Stop == model.Done && turn.Usage != nil && turn.Usage.OutputTokens >= c.MaxOutput &&
-		(n == 0 && turn.Text == "" || n > 0 && turn.Calls[n-1].Broken != "") {
+		(*m.llama.Load() || n == 0 && turn.Text == "" || n > 0 && turn.Calls[n-1].Broken != "") {
 		turn.Stop = model.CutOff
 	}
 	turn.Blind = c.blind

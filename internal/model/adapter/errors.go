@@ -95,7 +95,7 @@ func retryAfter(h http.Header) time.Duration {
 }
 
 var (
-	saysFull = regexp.MustCompile(`context.(length|window|size|limit)|(prompt|input) is too long|input token count|request.too.large`)
+	saysFull = regexp.MustCompile(`context.(length|window|size|limit)|(prompt|input) is too long|input token count`)
 	saysAuth = regexp.MustCompile(`authentication_error|permission_error|invalid_api_key|api key (not valid|expired)|valid api key`)
 	saysPoor = regexp.MustCompile(`insufficient_quota|billing_error|credit balance`)
 	saysBad  = regexp.MustCompile(`invalid|not_found|policy|mismatch|image`)
@@ -124,7 +124,8 @@ func (r *refusal) kind() model.Kind {
 	switch s, words := r.status, r.words(); {
 	case s == http.StatusUnauthorized, s == http.StatusForbidden, r.outOfCredit(), saysAuth.MatchString(words):
 		return model.Auth
-	case s == http.StatusRequestEntityTooLarge, saysFull.MatchString(words):
+	case s == http.StatusRequestEntityTooLarge, s != http.StatusTooManyRequests && saysFull.MatchString(words),
+		strings.Contains(words, "request too large"): // for a whole minute's quota, so waiting is of no use
 		return model.ContextFull
 	case r.shouldRetry == "false":
 		return model.Rejected

@@ -71,11 +71,14 @@ func Host(s model.Settings) string {
 	return strings.ToLower(u.Hostname())
 }
 
-var errStalled = errors.New("stalled")
+var (
+	errStalled = errors.New("stalled")
+	errBroken  = errors.New("the reply broke off before the turn's end")
+)
 
 // A link carries one request for an SDK, and watches over the reply.
 type link struct {
-	settings *model.Settings
+	*Model
 	patience time.Duration
 	timer    *time.Timer
 	cancel   context.CancelCauseFunc
@@ -86,8 +89,8 @@ type link struct {
 	finished bool
 }
 
-func dial(ctx context.Context, s *model.Settings) (context.Context, *link) {
-	l := &link{settings: s, patience: cmp.Or(s.StallTimeout, defaultStallTimeout)}
+func (m *Model) dial(ctx context.Context) (context.Context, *link) {
+	l := &link{Model: m, patience: cmp.Or(m.settings.StallTimeout, defaultStallTimeout)}
 	ctx, l.cancel = context.WithCancelCause(ctx)
 	l.timer = time.AfterFunc(l.patience, func() { l.cancel(errStalled) })
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { l.sent.Store(true) }}), l
@@ -99,10 +102,15 @@ func (l *link) Do(req *http.Request) (*http.Response, error) {
 	for name, value := range l.settings.Headers {
 		req.Header.Set(name, value)
 	}
+	// llama.cpp hangs up after a stream without saying that it will, and the next
+	// request on that connection is lost. So a local server must first show that it is another.
+	llama := l.llama.Load()
+	req.Close = llama == nil && req.URL.Scheme == "http" || llama != nil && *llama
 	res, err := client().Do(req)
 	if err != nil {
 		return nil, err
 	}
+	l.llama.Store(new(res.Header.Get("Server") == "llama.cpp"))
 	l.body, res.Body = res.Body, io.NopCloser(l)
 	if res.StatusCode >= http.StatusMultipleChoices {
 		body, _ := io.ReadAll(io.LimitReader(l, maxErrorBody))
@@ -161,9 +169,11 @@ func (l *link) failure(ctx context.Context, err error) error {
 	}
 	switch {
 	case err == nil || l.finished:
-		err = errors.New("the reply broke off before the turn's end")
+		err = errBroken
 	case errors.Is(context.Cause(ctx), errStalled):
 		err = fmt.Errorf("the provider sent nothing for %s", l.patience)
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		err = errBroken
 	}
 	return &linkError{err: err, began: l.sent.Load()}
 }

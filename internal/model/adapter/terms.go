@@ -44,7 +44,7 @@ var (
 	aboutLimit    = regexp.MustCompile(`max.?(completion.|output.?|new.)?tokens`)
 	aboutThinking = regexp.MustCompile(`think|reasoning|effort|output_config`)
 	aboutHistory  = regexp.MustCompile(`messages\W|\bitem\b|reasoning_content|signature`)
-	aboutImages   = regexp.MustCompile(`image|\bvision\b|multi-?modal`)
+	aboutImages   = regexp.MustCompile(`image|\bvision\b|multi-?modal|input text`)
 	// A number that touches a dash is part of a model's name.
 	numbers = regexp.MustCompile(`[\w-]*\d[\w-]*`)
 )
