@@ -161,6 +161,9 @@ func whyWithheld(cfg *config.Config, s *spec, t grant.Tool, top bool) error {
 
 // whyUnknown explains a pattern that matches no tool.
 func (e *Engine) whyUnknown(cfg *config.Config, s *spec, offers []offer, pattern string) error {
+	if grant.Match(cfg.DeniedTools, pattern, false) { // the catalog leaves such tools out
+		return fmt.Errorf("%s is denied by deniedTools in the config", pattern)
+	}
 	for _, status := range e.fleet.Status() {
 		if prefix := cfg.Servers[status.Name].Prefix; status.State != upstream.Ready && strings.HasPrefix(pattern, prefix+"__") && s.maySee(prefix) {
 			return fmt.Errorf("%q needs the server %q, which is %s", pattern, status.Name, outage(status))
