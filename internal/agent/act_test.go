@@ -82,6 +82,22 @@ func TestMistakesGoBackToTheModel(t *testing.T) {
 	})
 }
 
+func TestEveryCallOfASloppyModelRunsOnce(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api string) {
+		call := func(id string, n int) modeltest.Call {
+			return modeltest.Call{Name: "change", Args: fmt.Sprintf(`{"n":%d}`, n), ID: id, NoID: id == ""}
+		}
+		r := newRigOn(t, api, modeltest.Options{}, modeltest.Turns(
+			modeltest.Reply{Calls: []modeltest.Call{call("c1", 1), call("c1", 2)}, Quirks: modeltest.WrongFinish},
+			modeltest.Reply{Calls: []modeltest.Call{call("c1", 3)}, Quirks: modeltest.ObjectArgs},
+			modeltest.Reply{Calls: []modeltest.Call{call("", 4), {Name: "look", Args: ""}}},
+			modeltest.Reply{Text: "done", Quirks: modeltest.WrongFinish},
+		))
+		r.want(r.run(), task.Completed, "done", "")
+		r.wantCalls(n("change", 1), n("change", 2), n("change", 3), n("change", 4), "look {}")
+	})
+}
+
 func TestArgumentsPassUnchanged(t *testing.T) {
 	eachAPI(t, func(t *testing.T, api string) {
 		const call = `change {"n":9223372036854775807,"s":"<é&>"}`
