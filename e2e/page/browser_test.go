@@ -1,0 +1,166 @@
+// Package page tests the status page of the built binary in a real Chromium, and its metrics and probes.
+package page
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/chromedp"
+
+	"mcp-agent-proxy/internal/testenv"
+)
+
+// A tab is one page in a browser of its own. The test fails if the page throws,
+// breaks its security policy, or asks another origin for anything.
+type tab struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+func chromium(t *testing.T) string {
+	for _, name := range []string{"chromium-browser", "google-chrome", "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	return testenv.Need(t, "chromium", "install Chromium or Google Chrome")
+}
+
+// newTab starts a browser whose pages may talk only to origins.
+func newTab(t *testing.T, origins ...string) *tab {
+	t.Helper()
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(chromium(t)), chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WSURLReadTimeout(testenv.Patience),
+		chromedp.NoInheritEnv, chromedp.Env(testenv.Env(t)...))
+	allocator, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, closeTab := chromedp.NewContext(allocator)
+	var watchers sync.WaitGroup
+	t.Cleanup(func() {
+		closeTab()
+		stopBrowser()
+		watchers.Wait()
+	})
+	if err := chromedp.Do(ctx, chromedp.EmulateViewport(1280, 860)); err != nil {
+		t.Fatal(err)
+	}
+
+	messages, requests := chromedp.Console(ctx), chromedp.Events(ctx, network.RequestWillBeSent)
+	watchers.Go(func() {
+		for m, err := range messages {
+			if err == nil && (m.IsException() || m.Source == "security") {
+				t.Errorf("the page reported: %s", m)
+			}
+		}
+	})
+	watchers.Go(func() {
+	next:
+		for r, err := range requests {
+			if err != nil {
+				return
+			}
+			for _, origin := range origins {
+				if strings.HasPrefix(r.Request.URL, origin+"/") {
+					continue next
+				}
+			}
+			t.Errorf("the page asked for %s", r.Request.URL)
+		}
+	})
+	return &tab{t, ctx}
+}
+
+func run[T any](b *tab, action chromedp.Action[T]) T {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, testenv.Patience)
+	defer cancel()
+	result, err := chromedp.Run(ctx, action)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return result
+}
+
+func (b *tab) open(url string) {
+	b.t.Helper()
+	run(b, chromedp.Navigate("about:blank")) // so that a change of fragment alone loads the page too
+	run(b, chromedp.Navigate(url))
+}
+
+func (b *tab) keys(keys string) {
+	b.t.Helper()
+	run(b, chromedp.KeyEvent(keys))
+}
+
+func (b *tab) click(selector string) {
+	b.t.Helper()
+	run(b, chromedp.Click(chromedp.CSS(selector)))
+}
+
+// eval evaluates a format whose verbs are all %s, and take args as JavaScript strings.
+func eval[T any](b *tab, format string, args ...any) T {
+	b.t.Helper()
+	quoted := make([]any, len(args))
+	for i, arg := range args {
+		quoted[i], _ = json.Marshal(arg)
+	}
+	return run(b, chromedp.Evaluate[T](fmt.Sprintf(format, quoted...), chromedp.EvalAwaitPromise))
+}
+
+// text returns the text of the visible elements that match selector.
+func (b *tab) text(selector string) string {
+	b.t.Helper()
+	return eval[string](b, `[...document.querySelectorAll(%s)].filter(e => e.checkVisibility()).map(e => e.textContent).join("\n")`, selector)
+}
+
+func (b *tab) count(selector string) int {
+	b.t.Helper()
+	return eval[int](b, `document.querySelectorAll(%s).length`, selector)
+}
+
+// see waits until selector shows each of texts.
+func (b *tab) see(selector string, texts ...string) {
+	b.t.Helper()
+	var shown string
+	failedBefore := b.t.Failed()
+	defer func() {
+		if b.t.Failed() && !failedBefore {
+			b.t.Logf("%s last showed %q", selector, shown)
+		}
+	}()
+	for _, text := range texts {
+		testenv.Eventually(b.t, fmt.Sprintf("%s to show %q", selector, text), func() bool {
+			shown = b.text(selector)
+			return strings.Contains(shown, text)
+		})
+	}
+}
+
+// tabTo presses Tab until the focus is on selector.
+func (b *tab) tabTo(selector string) {
+	b.t.Helper()
+	for range 100 {
+		if eval[bool](b, `document.activeElement.matches(%s)`, selector) {
+			return
+		}
+		b.keys("\t")
+	}
+	b.t.Fatalf("the Tab key never reached %s", selector)
+}
+
+// scheme sets the system's colour scheme, "light" or "dark".
+func (b *tab) scheme(name string) {
+	b.t.Helper()
+	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: name}, {Name: "prefers-reduced-motion", Value: "reduce"}}
+	if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features}); err != nil {
+		b.t.Fatal(err)
+	}
+}
