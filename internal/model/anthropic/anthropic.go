@@ -17,13 +17,13 @@ import (
 	"mcp-agent-proxy/internal/model/adapter"
 )
 
-type api struct{ client sdk.Client }
+type api struct{ options []option.RequestOption }
 
 // New returns the model that s names. It takes nothing from the SDK's
 // environment variables or login files.
 func New(s model.Settings) model.Model {
 	options := []option.RequestOption{
-		option.WithoutEnvironmentDefaults(), option.WithoutOpenTelemetry(), option.WithMaxRetries(0),
+		option.WithoutOpenTelemetry(), option.WithMaxRetries(0),
 		option.WithBaseURL(adapter.BaseURL(s, "/v1/messages", "/v1")),
 	}
 	if s.APIKey != "" {
@@ -32,7 +32,7 @@ func New(s model.Settings) model.Model {
 			options = append(options, option.WithHeader("X-Api-Key", s.APIKey))
 		}
 	}
-	return adapter.New(s, &api{sdk.NewClient(options...)})
+	return adapter.New(s, &api{options})
 }
 
 func (*api) Traits() adapter.Traits {
@@ -42,8 +42,10 @@ func (*api) Traits() adapter.Traits {
 func (*api) NewReader() adapter.Reader { return &reader{} }
 
 func (a *api) Stream(ctx context.Context, client adapter.HTTPClient, body []byte, event func([]byte) bool) error {
+	// NewClient would look for credentials, and link in the code of every other endpoint.
+	api := &sdk.Client{Options: a.options}
 	var res *http.Response
-	if err := a.client.Post(ctx, "v1/messages", body, &res, option.WithHTTPClient(client)); err != nil {
+	if err := api.Post(ctx, "v1/messages", body, &res, option.WithHTTPClient(client)); err != nil {
 		return err
 	}
 	events := ssestream.NewDecoder(res)
