@@ -160,8 +160,10 @@ func describeInstall(r install.Report) string {
 		b.WriteString("There is nothing to change.")
 	case r.DryRun:
 		b.WriteString("This was a dry run. Nothing was changed.")
+	case r.Entry != nil:
+		fmt.Fprintf(&b, "Installed as %q. Restart %s to use it.", install.EntryName, r.Client)
 	default:
-		b.WriteString("Restart " + r.Client + " to apply this.")
+		b.WriteString("Uninstalled. Restart " + r.Client + " to apply this.")
 	}
 	return b.String()
 }

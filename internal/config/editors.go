@@ -215,6 +215,7 @@ func (f *EditorFile) readServers(keys []string, project string) error {
 			s.Skip, s.IsProxy = "it is the proxy itself", true
 		default:
 			f.anchorPaths(e)
+			e.inheritForContainer()
 		}
 		f.Servers = append(f.Servers, s)
 	}
@@ -253,6 +254,19 @@ func (f *EditorFile) anchorPaths(e *Entry) {
 	}
 	if e.Cwd == "" && slices.ContainsFunc(e.Args, hasRelativePath) {
 		e.Cwd = base
+	}
+}
+
+// inheritForContainer passes on the variables of "docker run -e NAME". They came
+// from the editor's environment, and Docker leaves a missing one out in silence.
+func (e *Entry) inheritForContainer() {
+	if program := strings.TrimSuffix(filepath.Base(e.Command), ".exe"); program != "docker" && program != "podman" {
+		return
+	}
+	for i, name := range e.Args {
+		if _, own := e.Env[name]; !own && i > 0 && (e.Args[i-1] == "-e" || e.Args[i-1] == "--env") && isVariableName(name) {
+			e.InheritEnv.Names = append(e.InheritEnv.Names, name)
+		}
 	}
 }
 

@@ -154,3 +154,9 @@ func TestUnreadableRulesStopTheirServers(t *testing.T) {
 	m.write(".claude/settings.json", `{"permissions": `)
 	m.matches(m.imported(".claude.json", `{"mcpServers": {"s": {"command": "x"}}}`)["s"].Problem, "rules for it cannot be read.*settings.json:1")
 }
+
+func TestAnImportedContainerKeepsItsVariables(t *testing.T) {
+	m := newMachine(t)
+	s := m.imported(".claude.json", `{"mcpServers": {"s": {"command": "docker", "args": ["run", "-e", "TOKEN", "-e", "OWN", "-e", "A=b", "image"], "env": {"OWN": "1"}}}}`)
+	m.equal(s["s"].Inherit, Inherit{Names: []string{"TOKEN"}})
+}

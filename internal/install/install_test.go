@@ -186,6 +186,7 @@ func TestUninstallKeepsLaterChanges(t *testing.T) {
 			client, name, _ := strings.Cut(fixture.Name, "/")
 			text := "\ufeff" + strings.NewReplacer("@COMMAND@", "x", "@URL@", "http://wiki.test", "\n", "\r\n").Replace(string(fixture.Data))
 			m := newMachine(t, client, name, text, ourConfig, `{"mcpServers": {}}`)
+			m.File = m.path(name)
 			m.set(name, "kept", "later")
 			want := m.get(name)
 			m.write(name, text)

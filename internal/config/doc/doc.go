@@ -153,7 +153,7 @@ func parse(path string, text []byte, isTOML bool) (*Doc, error) {
 		// Only blanks and comments may come before a value.
 		empty, emptyErr := hujson.Parse(append(d.json, "{}"...))
 		if emptyErr != nil || empty.StartOffset != len(d.json) {
-			return nil, syntaxError(path, err)
+			return nil, syntaxError(path, d.json, err)
 		}
 		d.root = empty
 	}
@@ -248,14 +248,14 @@ func tomlToJSON(path string, text []byte) ([]byte, error) {
 }
 
 // syntaxError rewords hujson's error, which has no fields and quotes values.
-func syntaxError(path string, err error) error {
+func syntaxError(path string, text []byte, err error) error {
 	var line, column int
 	_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d:", &line, &column) // both stay 0 if the wording changes
 	cause := errors.Unwrap(err).Error()
 	literal, isLiteral := strings.CutPrefix(cause, "invalid literal: ")
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return &Error{File: path, Line: max(line-1, 1), Message: "invalid JSON: the file ends too early; close every quote, comment, [ and {"}
+		return &Error{File: path, Line: 1 + bytes.Count(bytes.TrimRight(text, blanks), []byte("\n")), Message: "invalid JSON: the file ends too early; close every quote, comment, [ and {"}
 	case isLiteral && !strings.HasPrefix(literal, `"`):
 		cause = "expected a number, true, false or null; put text in double quotes"
 	case isLiteral && strings.Contains(literal, "\n"):
