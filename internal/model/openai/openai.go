@@ -9,23 +9,29 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"net/url"
 
-	sdk "github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 	"github.com/openai/openai-go/v3/packages/ssestream"
+	sdk "github.com/openai/openai-go/v3/responses"
 
 	"mcp-agent-proxy/internal/model"
 	"mcp-agent-proxy/internal/model/adapter"
 )
 
 // An endpoint is one path at a provider.
-type endpoint struct {
-	path    string
-	options []option.RequestOption
-}
+//
+// Both APIs go through the SDK's Responses service. Its root package, which has
+// the one for Chat, would add 20 MB to the binary and 9 MB to an idle process,
+// and its client sends the OPENAI_ variables' keys to any provider.
+type endpoint struct{ options []option.RequestOption }
 
 func newEndpoint(s model.Settings, path string) endpoint {
-	e := endpoint{path, []option.RequestOption{option.WithBaseURL(adapter.BaseURL(s, "/"+path)), option.WithMaxRetries(0)}}
+	route := func(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
+		req.URL = req.URL.ResolveReference(&url.URL{Path: path})
+		return next(req)
+	}
+	e := endpoint{[]option.RequestOption{option.WithBaseURL(adapter.BaseURL(s, "/"+path)), option.WithMiddleware(route), option.WithMaxRetries(0)}}
 	if s.APIKey != "" {
 		e.options = append(e.options, option.WithAPIKey(s.APIKey))
 	}
@@ -33,10 +39,10 @@ func newEndpoint(s model.Settings, path string) endpoint {
 }
 
 func (e endpoint) Stream(ctx context.Context, client adapter.HTTPClient, body []byte, event func([]byte) bool) error {
-	// NewClient would add the keys and headers of the OPENAI_ variables, whoever the provider is.
-	api := &sdk.Client{Options: e.options}
+	service := &sdk.ResponseService{Options: e.options}
 	var res *http.Response
-	if err := api.Post(ctx, e.path, body, &res, option.WithHTTPClient(client)); err != nil {
+	if err := service.NewStreaming(ctx, sdk.ResponseNewParams{},
+		option.WithRequestBody("application/json", body), option.WithResponseInto(&res), option.WithHTTPClient(client)).Err(); err != nil {
 		return err
 	}
 	events := ssestream.NewDecoder(res)
