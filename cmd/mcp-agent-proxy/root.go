@@ -41,6 +41,7 @@ func (a *app) commands() []*cobra.Command {
 		a.loginCommand(),
 		a.uiCommand(),
 		a.memoryCommand(),
+		a.workerCommand(),
 		a.versionCommand(),
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/metrics"
 	"mcp-agent-proxy/internal/run"
+	"mcp-agent-proxy/internal/run/temporal"
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/proxy"
 	"mcp-agent-proxy/tools"
@@ -31,13 +32,14 @@ const runsStopWithin = 2 * time.Second
 // A system is the product's parts, wired together for one command.
 type system struct {
 	*app
-	cfg    *config.Config // as it was at the start
-	store  *store.Store
-	fleet  *upstream.Fleet
-	engine *run.Engine
-	tools  *tools.Set
-	proxy  *proxy.Proxy
-	calls  *metrics.Calls
+	cfg     *config.Config // as it was at the start
+	store   *store.Store
+	fleet   *upstream.Fleet
+	cluster *temporal.Cluster // nil without "temporal"
+	engine  *run.Engine
+	tools   *tools.Set
+	proxy   *proxy.Proxy
+	calls   *metrics.Calls
 
 	life      context.Context // of the goroutines that spawn starts
 	end       context.CancelFunc
@@ -60,9 +62,17 @@ func (a *app) open() (*system, error) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	s := &system{app: a, cfg: cfg, store: store.New(cfg.Store, cfg.StateDir), calls: metrics.NewCalls()}
+	runs := run.Options{Config: cfg, OpenModel: openModel, ACP: acp.Run, Log: a.log}
+	if cfg.Temporal != nil {
+		if s.cluster, err = temporal.New(*cfg.Temporal, a.log); err != nil {
+			return nil, &config.Error{Message: err.Error()}
+		}
+		runs.Cluster = s.cluster
+	}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.fleet = upstream.NewFleet(upstream.Options{Log: a.log, Version: version(), OnCall: s.calls.Observe})
-	s.engine = run.New(run.Options{Store: s.store, Fleet: s.fleet, Config: cfg, OpenModel: openModel, ACP: acp.Run, Log: a.log})
+	runs.Store, runs.Fleet = s.store, s.fleet
+	s.engine = run.New(runs)
 	s.tools = tools.New(s.engine, s.fleet, cfg)
 	s.proxy = proxy.New(proxy.Options{Fleet: s.fleet, Tools: s.tools, Config: cfg, Log: a.log, Version: version()})
 	return s, nil
@@ -178,6 +188,9 @@ func (s *system) close() {
 		s.engine.Close(ctx)
 		s.proxy.Close()
 		s.spawned.Wait()
+		if s.cluster != nil {
+			s.cluster.Close()
+		}
 		var fleet sync.WaitGroup
 		fleet.Go(s.fleet.Close)
 		if err := s.store.Close(); err != nil {

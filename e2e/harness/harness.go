@@ -39,7 +39,8 @@ type Setup struct {
 	StateDir   string
 	Env        []string
 
-	t testing.TB
+	t       testing.TB
+	cluster *cluster // nil unless this is a Scenario on one
 }
 
 // New prepares a Setup. See WriteConfig for config; nil is an empty one.
@@ -65,8 +66,15 @@ func New(t testing.TB, config any) *Setup {
 // written as it is, and anything else as JSON.
 func (s *Setup) WriteConfig(config any) {
 	s.t.Helper()
-	must(s.t, os.WriteFile(s.ConfigFile+".new", toJSON(s.t, config), 0o600))
-	must(s.t, os.Rename(s.ConfigFile+".new", s.ConfigFile))
+	write := func(text string) {
+		must(s.t, os.WriteFile(s.ConfigFile+".new", []byte(text), 0o600))
+		must(s.t, os.Rename(s.ConfigFile+".new", s.ConfigFile))
+	}
+	if text := string(toJSON(s.t, config)); s.cluster != nil {
+		s.cluster.reconfigure(s, text, write)
+	} else {
+		write(text)
+	}
 }
 
 // WriteFile writes a file in the workspace, and returns its absolute path.

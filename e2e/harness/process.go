@@ -21,16 +21,23 @@ type Process struct {
 	Stdin  io.WriteCloser
 	Stdout io.ReadCloser
 
-	t    testing.TB
-	cmd  *exec.Cmd
-	log  lockedBuffer
-	done chan struct{}
+	t      testing.TB
+	cmd    *exec.Cmd
+	log    lockedBuffer
+	done   chan struct{}
+	worker *Process // drives its runs, in a Scenario on a cluster
 }
 
 // Start starts the product with args.
 func (s *Setup) Start(args ...string) *Process {
 	s.t.Helper()
-	return Start(s.t, s.Command(args...))
+	var worker *Process
+	if s.cluster != nil {
+		worker = s.cluster.staff(s, args)
+	}
+	p := Start(s.t, s.Command(args...))
+	p.worker = worker
+	return p
 }
 
 // Start starts cmd. When the test ends it is asked to stop, and killed if it does not.
@@ -83,8 +90,11 @@ func (p *Process) Signal(sig os.Signal) {
 	must(p.t, p.cmd.Process.Signal(sig))
 }
 
-// Kill is kill -9. It returns when the process is gone.
+// Kill is kill -9, of the process and of the worker that drives its runs. It returns when they are gone.
 func (p *Process) Kill() {
+	if p.worker != nil {
+		p.worker.Kill()
+	}
 	_ = p.cmd.Process.Kill() // it may have ended already
 	<-p.done
 }

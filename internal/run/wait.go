@@ -92,8 +92,17 @@ func (e *Engine) Cancel(ctx context.Context, who grant.Caller, id string) error 
 	if err != nil {
 		return err
 	}
-	defer e.look(ctx)
-	return e.store.Cancel(ctx, row.Lineage)
+	if err := e.store.Cancel(ctx, row.Lineage); err != nil {
+		return err
+	}
+	e.look(ctx)
+	if row.Holder == store.Cluster && e.cluster != nil && row.Status == task.Running && row.Lineage.Parent() == "" {
+		// If an operator has terminated its job, nobody would see the request. Otherwise this does nothing.
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		_ = e.cluster.Schedule(ctx, Job{ID: id, Kind: row.Kind, Opening: row.Opening})
+	}
+	return nil
 }
 
 // Prune deletes the runs that ended at least olderThan ago, with their tasks,
