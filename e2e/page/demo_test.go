@@ -1,12 +1,9 @@
 package page
 
 import (
-	"flag"
 	"hash/crc32"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -16,8 +13,6 @@ import (
 	"mcp-agent-proxy/e2e/harness"
 	"mcp-agent-proxy/internal/model/modeltest"
 )
-
-var screenshots = flag.String("screenshots", "", "write status-light.png and status-dark.png to this `folder`")
 
 const review = `
 const ask = (verb, role) => (what) => agent(verb + " " + what, {label: what, role});
@@ -92,6 +87,11 @@ func TestStatusPage(t *testing.T) {
 	b.see("#run", "How are totals rounded?completed", "Steps2")
 	b.see("#steps", "I will start with the cart.", "read_file", "func Total(c Cart)")
 	b.see("#result", "rounded once")
+	b.tabTo("#skip")
+	b.keys("\r")
+	if !eval[bool](b, `document.activeElement.id === "run"`) {
+		t.Error("the skip button does not lead to the run")
+	}
 	editor.Finish("run_workflow", harness.M{"name": "list-sources"})
 
 	id := editor.MustCall("run_workflow", harness.M{"name": "review-checkout", "wait_secs": 0}).Get("run_id").Str
@@ -142,16 +142,3 @@ func TestStatusPage(t *testing.T) {
 	b.see("#connection", "offline")
 }
 
-func (b *tab) screenshots() {
-	if *screenshots == "" {
-		return
-	}
-	time.Sleep(3 * time.Second) // lets the last bars grow
-	run(b, chromedp.EmulateViewport(1280, 900, chromedp.EmulateScale(1.5)))
-	for _, scheme := range []string{"light", "dark"} {
-		b.scheme(scheme)
-		if err := os.WriteFile(filepath.Join(*screenshots, "status-"+scheme+".png"), run(b, chromedp.CaptureScreenshot()), 0o644); err != nil {
-			b.t.Fatal(err)
-		}
-	}
-}

@@ -108,6 +108,7 @@ func TestUIShowsStdioProxies(t *testing.T) {
 	b.see("#run .title", "running")
 	editor.Process.Kill()
 	b.see("#run .title", "interrupted")
+	b.see("#to-carry-on", "mcp-agent-proxy runs resume ")
 	b.see("#servers", "No proxy is running")
 }
 

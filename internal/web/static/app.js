@@ -146,6 +146,8 @@ byId("run").addEventListener("click", ({ target }) => {
   showRun(detail);
 });
 
+byId("skip").addEventListener("click", () => byId("run").focus());
+
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   sessionStorage.setItem("token", tokenInput.value.trim());

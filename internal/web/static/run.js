@@ -27,6 +27,7 @@ export function runView(detail, choices) {
     el("code.muted", {}, dotted(run.kind, run.id)),
     el("dl.facts", {}, facts.map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value)))),
     section("Error", detail.error && el("pre.bad", {}, detail.error)),
+    section("To carry on", !run.parent && run.status === "interrupted" && el("pre", {}, `mcp-agent-proxy runs resume ${run.id}`)),
     section("Timeline", tasks.length > 0 && timeline(run, tasks, detail.now, choices)),
     section("Result", detail.result && el("pre", {}, detail.result)),
     section("Failures", detail.failures && el("div.scroll", {}, detail.failures.map(failure))),
@@ -38,7 +39,7 @@ export function runView(detail, choices) {
 
 /** @param {string} title @param {Child} content @returns {Child} */
 function section(title, content) {
-  return content && el("section", { id: title.toLowerCase(), "data-key": title }, el("h3", {}, title), content);
+  return content && el("section", { id: title.toLowerCase().replaceAll(" ", "-"), "data-key": title }, el("h3", {}, title), content);
 }
 
 /** @param {Failure} failure @returns {Child} */

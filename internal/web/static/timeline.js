@@ -24,14 +24,16 @@ export function timeline(run, tasks, now, choices) {
   const span = Math.max(1, lastEnd([run, ...tasks]) - run.created);
   /** @type {(selector: string, from: number, to: number) => Child} */
   const bar = (selector, from, to) =>
-    el(selector, { style: { left: `${(100 * (from - run.created)) / span}%`, width: `${(100 * Math.max(0, to - from)) / span}%` } });
+    el(selector, { "data-key": selector, style: { left: `${(100 * (from - run.created)) / span}%`, width: `${(100 * Math.max(0, to - from)) / span}%` } });
 
   /** @param {Run} task @returns {Child} */
   function lane(task) {
     const start = task.started ?? end(task);
     return el("a.lane", { "data-key": task.id, href: linkTo(task.id), "data-state": task.status, title: `${nameOf(task)}: ${words(task.status)}` },
       el("span.name", {}, el("span.dot", { role: "img", "aria-label": words(task.status) }), el("span.clip", {}, nameOf(task))),
-      el("span.track", {}, bar("span.wait", task.created, start), task.started && bar("span.bar", start, end(task))),
+      el("span.track", {},
+        start - task.created > span / 100 && bar("span.wait", task.created, start),
+        task.started && bar("span.bar", start, end(task))),
       el("span", {}, task.started ? duration(end(task) - start) : "–"),
       el("span", {}, task.started ? compact(tokens(task)) : "–"));
   }
