@@ -75,7 +75,9 @@ func newTab(t *testing.T, origins ...string) *tab {
 			t.Errorf("the page asked for %s", r.Request.URL)
 		}
 	})
-	return &tab{t, ctx}
+	b := &tab{t, ctx}
+	b.scheme("light")
+	return b
 }
 
 func run[T any](b *tab, action chromedp.Action[T]) T {
@@ -156,7 +158,7 @@ func (b *tab) tabTo(selector string) {
 	b.t.Fatalf("the Tab key never reached %s", selector)
 }
 
-// scheme sets the system's colour scheme, "light" or "dark".
+// scheme sets the system's colour scheme, "light" or "dark", and stops animations, which cost CPU.
 func (b *tab) scheme(name string) {
 	b.t.Helper()
 	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: name}, {Name: "prefers-reduced-motion", Value: "reduce"}}

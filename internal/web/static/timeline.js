@@ -24,7 +24,7 @@ export function timeline(run, tasks, now, choices) {
   const span = Math.max(1, lastEnd([run, ...tasks]) - run.created);
   /** @type {(selector: string, from: number, to: number) => Child} */
   const bar = (selector, from, to) =>
-    el(selector, { "data-key": selector, style: { left: `${(100 * (from - run.created)) / span}%`, width: `${(100 * Math.max(0, to - from)) / span}%` } });
+    el(selector, { style: { left: `${(100 * (from - run.created)) / span}%`, width: `${(100 * Math.max(0, to - from)) / span}%` } });
 
   /** @param {Run} task @returns {Child} */
   function lane(task) {
@@ -41,14 +41,15 @@ export function timeline(run, tasks, now, choices) {
   /** @param {[string, Run[]]} entry @returns {Child} */
   function phase([title, group]) {
     const shown = group.filter((task) => !choices.status || task.status === choices.status);
+    if (!shown.length) return null;
     const open = choices.open.get(title) ?? shown.length <= manyTasks;
-    const start = group[0].created;
-    return shown.length > 0 && el("div", { "data-key": `phase ${title}` },
+    const start = shown[0].created;
+    return el("div", { "data-key": `phase ${title}` },
       el("button.lane.phase", { "data-phase": title, "aria-expanded": String(open) },
         el("span.name", {}, el("span.clip", {}, title || "Tasks"), el("span.muted.small", {}, exact(shown.length))),
-        el("span.track", {}, bar("span.bar", start, lastEnd(group))),
-        el("span", {}, duration(lastEnd(group) - start)),
-        el("span", {}, compact(sum(group, tokens)))),
+        el("span.track", {}, bar("span.bar", start, lastEnd(shown))),
+        el("span", {}, duration(lastEnd(shown) - start)),
+        el("span", {}, compact(sum(shown, tokens)))),
       open && shown.map(lane));
   }
 
