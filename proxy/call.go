@@ -17,18 +17,17 @@ func (r *request) callTool() (json.RawMessage, error) {
 	if isDenied(cfg, r.target) {
 		return nil, r.notAllowed(r.target, true)
 	}
-	args := wire.Get(r.msg.Params, "arguments")
 	if r.p.tools != nil {
-		if result, found := r.p.tools.Call(r.ctx, r.who, r.target, args, r.reporter()); found {
+		if result, found := r.p.tools.Call(r.ctx, r.who, r.target, r.arguments, r.reporter()); found {
 			return result, nil
 		}
 	}
 	if cfg.Catalog == config.CatalogSearch {
 		switch r.target {
 		case findTools:
-			return r.findTools(args), nil
+			return r.findTools(r.arguments), nil
 		case callTool, callReadTool:
-			return r.callFound(args)
+			return r.callFound(r.arguments)
 		}
 	}
 	tool, _, err := r.lookUp(r.target)

@@ -79,7 +79,7 @@ func (r *request) initialize() (json.RawMessage, error) {
 	s := r.session
 	s.mu.Lock()
 	first := s.revision == ""
-	s.revision, s.capabilities = revision, wire.Get(r.msg.Params, "capabilities")
+	s.revision, s.capabilities = revision, withoutTasks(wire.Get(r.msg.Params, "capabilities"))
 	s.mu.Unlock()
 	if first {
 		r.p.register(s.ctx, s.listener)

@@ -35,6 +35,7 @@ type request struct {
 	cancel context.CancelCauseFunc
 
 	target       string // params.name or params.uri, where the method has one
+	arguments    json.RawMessage
 	meta         json.RawMessage
 	modern       bool
 	capabilities json.RawMessage
@@ -65,10 +66,14 @@ func (p *Proxy) accept(c client, m wire.Message) *request {
 // readParams finds the request's target and era, and what a modern one says of its client.
 func (r *request) readParams() *wire.Error {
 	nameKey := wire.NameKey(r.msg.Method)
-	names := 0
+	names, asksForTask := 0, false
 	for key, value := range wire.Members(r.msg.Params) {
 		if key == "_meta" {
 			r.meta = value
+		} else if key == "arguments" {
+			r.arguments = value
+		} else if key == "task" {
+			asksForTask = true
 		} else if nameKey != "" && strings.EqualFold(key, nameKey) {
 			if names++; key == nameKey {
 				r.target = wire.String(value)
@@ -89,6 +94,12 @@ func (r *request) readParams() *wire.Error {
 			r.logLevel = wire.String(value)
 		}
 	}
+	// A server that answered with a task would have lost its result: we serve no method that collects one.
+	if asksForTask {
+		r.msg.Params = wire.Delete(r.msg.Params, "task")
+	}
+	r.capabilities = withoutTasks(r.capabilities)
+
 	revision := wire.String(version)
 	r.modern = r.session == nil || revision != "" && (wire.IsModern(revision) || !wire.IsKnown(revision))
 	if r.modern {
@@ -101,6 +112,17 @@ func (r *request) readParams() *wire.Error {
 		return wire.Errorf(wire.CodeInvalidParams, "%s needs params.%s, once, as a string", r.msg.Method, nameKey)
 	}
 	return nil
+}
+
+func withoutTasks(capabilities json.RawMessage) json.RawMessage {
+	const extension = "io.modelcontextprotocol/tasks"
+	extensions := wire.Get(capabilities, "extensions")
+	if wire.Get(extensions, extension) != nil {
+		extensions = wire.Delete(extensions, extension)
+	} else if wire.Get(capabilities, "tasks") == nil {
+		return capabilities
+	}
+	return wire.Edit(capabilities, wire.Member{Key: "tasks"}, member("extensions", extensions))
 }
 
 func (r *request) checkModern(revision string, info json.RawMessage) *wire.Error {

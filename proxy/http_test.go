@@ -1,0 +1,187 @@
+package proxy
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+const ping = `{"jsonrpc":"2.0","id":1,"method":"ping"}`
+
+func TestGuard(t *testing.T) {
+	t.Parallel()
+	p := newRig(t, `"auth":{"allowedHosts":["mcp.example"],"allowedOrigins":["https://app.example/"]},`).proxy
+	local, open, public := GuardOptions{Addr: rigAddr, Token: "secret"}, GuardOptions{Addr: rigAddr, NoAuth: true}, GuardOptions{Addr: "0.0.0.0:8080", Token: "secret"}
+	for _, c := range []struct {
+		options                     GuardOptions
+		host, origin, authorization string
+		want                        int
+	}{
+		{local, rigAddr, "", "Bearer secret", 200},
+		{local, "LOCALHOST:8080", "http://localhost:8080", "bearer  secret", 200},
+		{local, "[::1]:8080", "", "Bearer secret", 200},
+		{local, "mcp.example", "https://app.example", "Bearer secret", 200},
+		{local, rigAddr, "", "", 401},
+		{local, rigAddr, "", "Bearer secre", 401},
+		{local, rigAddr, "", "Basic secret", 401},
+		{GuardOptions{Addr: rigAddr}, rigAddr, "", "Bearer ", 401},
+		{local, "other.example:8080", "", "Bearer secret", 403},
+		{local, "localhost.other.example", "", "Bearer secret", 403},
+		{local, rigAddr, "https://other.example", "Bearer secret", 403},
+		{local, rigAddr, "http://127.0.0.1:3000", "Bearer secret", 403},
+		{local, rigAddr, "null", "Bearer secret", 403},
+		{open, rigAddr, "", "", 200},
+		{open, "other.example:8080", "http://other.example:8080", "", 403},
+		{open, rigAddr, "https://other.example", "", 403},
+		{public, "192.0.2.1:8080", "", "Bearer secret", 200},
+		{public, "other.example", "", "Bearer secret", 403},
+	} {
+		for _, method := range []string{http.MethodGet, http.MethodPost} {
+			req, w := httptest.NewRequest(method, "/mcp", nil), httptest.NewRecorder()
+			req.Host = c.host
+			req.Header.Set("Origin", c.origin)
+			req.Header.Set("Authorization", c.authorization)
+			p.Guard(c.options, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})).ServeHTTP(w, req)
+			if w.Code != c.want || (w.Header().Get("WWW-Authenticate") != "") != (c.want == 401) {
+				t.Errorf("%s %+v: %d %v %s", method, c, w.Code, w.Header(), w.Body)
+			}
+		}
+	}
+}
+
+func TestOnlyATrustedSitePassesThePreflight(t *testing.T) {
+	t.Parallel()
+	c := newRig(t, `"auth":{"allowedOrigins":["https://app.example"]},`).dial(kinds[1])
+	for origin, want := range map[string]string{"https://app.example": "https://app.example", "https://other.example": ""} {
+		res, _ := c.exchange(http.MethodOptions, "", "Origin", origin, "Authorization", "")
+		if got := res.Header.Get("Access-Control-Allow-Origin"); got != want || (res.StatusCode == http.StatusNoContent) != (want != "") {
+			t.Errorf("%s: %s, allowing %q", origin, res.Status, got)
+		}
+	}
+}
+
+func TestBadRequestsGetAStatusAndACause(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	old, current := r.connect(kinds[1], `{}`), r.dial(kinds[3])
+	_, call := current.message("tools/call", `{"name":"own"}`)
+	_, removed := current.message("ping", `{}`)
+	for _, c := range []struct {
+		client       *testClient
+		method, body string
+		headers      []string
+		status       int
+		code         string
+	}{
+		{old, "POST", ping, []string{"Content-Type", "text/plain"}, 415, "-32600"},
+		{old, "POST", `{"jsonrpc":`, nil, 400, "-32700"},
+		{old, "POST", ``, nil, 400, "-32700"},
+		{old, "POST", `[` + ping + `]`, nil, 400, "-32600"},
+		{old, "POST", ping, []string{"Mcp-Session-Id", ""}, 400, "-32600"},
+		{old, "POST", ping, []string{"Mcp-Session-Id", "unknown"}, 404, "-32600"},
+		{old, "POST", ping, []string{"Mcp-Protocol-Version", "2025-01-01"}, 400, "-32022"},
+		{old, "GET", "", []string{"Accept", "application/json"}, 406, "-32600"},
+		{old, "PUT", ping, nil, 405, "-32600"},
+		{current, "GET", "", nil, 405, "-32600"},
+		{current, "POST", ping, nil, 400, "-32602"},
+		{current, "POST", removed, nil, 404, "-32601"},
+		{current, "POST", call, []string{"Mcp-Name", "other"}, 400, "-32020"},
+		{current, "POST", call, []string{"Mcp-Method", ""}, 400, "-32020"},
+		{current, "POST", call, []string{"Mcp-Protocol-Version", ""}, 400, "-32020"},
+		{current, "POST", strings.Replace(call, modern, "2099-01-01", 1), []string{"Mcp-Protocol-Version", "2099-01-01"}, 400, "-32022"},
+	} {
+		res, body := c.client.exchange(c.method, c.body, c.headers...)
+		if res.StatusCode != c.status || body.Get("error.code").Raw != c.code {
+			t.Errorf("%s %s %q: %s %s", c.method, c.body, c.headers, res.Status, body)
+		}
+	}
+	old.must("ping", `{}`)
+}
+
+func TestIdleSessionsExpireAndBusyOnesDoNot(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "")
+		active, listening := r.connect(kinds[1], `{}`), r.connect(kinds[1], `{}`)
+		listening.listen()
+		var idle *testClient
+		for range 200 {
+			idle = r.connect(kinds[1], `{}`)
+			idle.must("tools/call", `{"name":"own"}`)
+		}
+		for range 2 {
+			time.Sleep(29 * time.Minute)
+			active.must("ping", `{}`)
+		}
+		listening.must("ping", `{}`)
+		if res, _ := idle.exchange(http.MethodPost, ping); res.StatusCode != http.StatusNotFound {
+			t.Errorf("an idle session got %s", res.Status)
+		}
+		r.proxy.mu.Lock()
+		defer r.proxy.mu.Unlock()
+		if len(r.proxy.sessions) != 2 || len(r.proxy.listeners) != 2 {
+			t.Errorf("%d sessions and %d listeners are left, want 2", len(r.proxy.sessions), len(r.proxy.listeners))
+		}
+	}) // fails if a goroutine is left
+}
+
+func TestALongCallIsNeverSilentForLong(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		c := newRig(t, "").connect(kinds[1], `{}`)
+		_, call := c.message("tools/call", `{"name":"own","arguments":{"seconds":130}}`)
+		last := time.Now()
+		body, all := c.open(http.MethodPost, call).Body, ""
+		for buf := make([]byte, 1024); !strings.Contains(all, `"result"`); last = time.Now() {
+			n, err := body.Read(buf)
+			if all += string(buf[:n]); err != nil && n == 0 || time.Since(last) > keepAliveEvery {
+				t.Fatalf("after %v of silence: %v in %q", time.Since(last), err, all)
+			}
+		}
+	})
+}
+
+func TestAResponseThatIsNotReadIsGivenUp(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		c := newRig(t, "").connect(kinds[1], `{}`)
+		res := c.open(http.MethodPost, `{"jsonrpc":"2.0","method":"ping","id":"`+strings.Repeat("x", 1<<20)+`"}`)
+		time.Sleep(writeTimeout + time.Second)
+		if _, err := io.Copy(io.Discard, res.Body); err == nil {
+			t.Error("the proxy held the response")
+		}
+		c.must("ping", `{}`)
+	})
+}
+
+func TestTheTokenIsMadeOnceAndKeptPrivate(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "state")
+	var tokens [4]string
+	var starting sync.WaitGroup
+	for i := range tokens {
+		starting.Go(func() { tokens[i], _ = LoadToken(dir) })
+	}
+	starting.Wait()
+	if first := tokens[0]; len(first) < 32 || tokens != [4]string{first, first, first, first} {
+		t.Errorf("got %q", tokens)
+	}
+	path := filepath.Join(dir, "token")
+	if info, err := os.Stat(path); err != nil || runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
+		t.Errorf("%v, %v", info, err)
+	}
+	for text, want := range map[string]string{"\uFEFFmine\r\n": "mine", "two words": ""} {
+		os.WriteFile(path, []byte(text), 0o600)
+		if got, err := LoadToken(dir); got != want || (err != nil) != (want == "") {
+			t.Errorf("%q gave %q, %v", text, got, err)
+		}
+	}
+}

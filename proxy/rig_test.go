@@ -1,0 +1,167 @@
+package proxy
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/testenv"
+	"mcp-agent-proxy/upstream"
+)
+
+const rigAddr, userToken = "127.0.0.1:8080", "the-generated-token"
+
+// A rig is a Proxy with a real fleet. Its clients connect in memory and without buffers,
+// so one that stops reading blocks at once, and a rig with no servers can run under synctest.
+type rig struct {
+	t       testing.TB
+	proxy   *Proxy
+	fleet   *upstream.Fleet
+	servers []*server
+	own     *ownTools
+	http    *http.Client
+	home    string
+}
+
+// newRig takes more members of the config, each followed by a comma.
+func newRig(t testing.TB, settings string, servers ...*server) *rig {
+	t.Helper()
+	r := &rig{t: t, servers: servers, home: t.TempDir(), fleet: upstream.NewFleet(upstream.Options{}), own: &ownTools{make(chan error, 16)}}
+	t.Cleanup(r.fleet.Close)
+	cfg := r.config(settings)
+	r.fleet.Apply(cfg)
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	defer cancel()
+	if err := r.fleet.Wait(ctx); err != nil {
+		t.Fatal(err)
+	}
+	r.proxy = New(Options{Fleet: r.fleet, Tools: r.own, Config: cfg, Version: "1"})
+
+	listener := pipeListener{make(chan net.Conn), t.Context()}
+	web := &http.Server{Handler: r.proxy.Guard(GuardOptions{Addr: rigAddr, Token: userToken}, r.proxy.Handler())}
+	go web.Serve(listener)
+	r.http = &http.Client{Transport: &http.Transport{DialContext: listener.dial}}
+	t.Cleanup(func() {
+		r.proxy.Close()
+		web.Close()
+		r.http.CloseIdleConnections()
+	})
+	return r
+}
+
+func (r *rig) config(settings string) *config.Config {
+	r.t.Helper()
+	var entries []string
+	for _, s := range r.servers {
+		entries = append(entries, s.entry())
+	}
+	text := fmt.Sprintf(`{%s"mcpServers":{%s}}`, settings, strings.Join(entries, ","))
+	cfg, err := config.Parse(text, config.Flags{StateDir: r.home, Workspace: r.t.TempDir()}, testenv.Env(r.t))
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return cfg
+}
+
+func (r *rig) reconfigure(settings string) {
+	cfg := r.config(settings)
+	r.fleet.Apply(cfg)
+	r.proxy.Apply(cfg)
+}
+
+func (r *rig) stdio() (stdin io.WriteCloser, stdout io.Reader) {
+	in, stdin := io.Pipe()
+	replies, out := io.Pipe()
+	go func() { out.CloseWithError(r.proxy.ServeStdio(context.Background(), in, out)) }()
+	r.t.Cleanup(func() {
+		stdin.Close()
+		replies.Close()
+	})
+	return stdin, replies
+}
+
+// eachKind runs a test for each era and transport of a client.
+func eachKind(t *testing.T, test func(t *testing.T, k kind)) {
+	t.Parallel()
+	for _, k := range kinds {
+		t.Run(k.String(), func(t *testing.T) { test(t, k) })
+	}
+}
+
+// eachPairing runs a test for each kind of client, in front of a server "a" of each era.
+func eachPairing(t *testing.T, test func(t *testing.T, r *rig, s *server, k kind)) {
+	eachKind(t, func(t *testing.T, k kind) {
+		for _, revision := range []string{legacy, modern} {
+			t.Run("server "+revision, func(t *testing.T) {
+				t.Parallel()
+				s := newServer(t, "a", revision)
+				test(t, newRig(t, "", s), s, k)
+			})
+		}
+	})
+}
+
+type pipeListener struct {
+	conns chan net.Conn
+	ctx   context.Context
+}
+
+func (l pipeListener) dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	near, far := net.Pipe()
+	select {
+	case l.conns <- far:
+		return near, nil
+	case <-l.ctx.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (l pipeListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.ctx.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (pipeListener) Close() error   { return nil }
+func (pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
+
+// ownTools stands for the proxy's own tools with one, "own", which does what its arguments say.
+type ownTools struct {
+	ended chan error // why a wait was cut short
+}
+
+func (*ownTools) List(who grant.Caller) map[string]json.RawMessage {
+	if !who.May("own", false, nil) {
+		return nil
+	}
+	return map[string]json.RawMessage{"own": json.RawMessage(`{"name":"own","inputSchema":{"type":"object"}}`)}
+}
+
+func (o *ownTools) Call(ctx context.Context, who grant.Caller, name string, args json.RawMessage, progress func(string)) (json.RawMessage, bool) {
+	if name != "own" || !who.May(name, false, nil) {
+		return nil, false
+	}
+	if gjson.GetBytes(args, "panic").Bool() {
+		panic("a secret of the handler")
+	}
+	progress("begun")
+	select {
+	case <-time.After(time.Duration(gjson.GetBytes(args, "seconds").Int()) * time.Second):
+	case <-ctx.Done():
+		o.ended <- context.Cause(ctx)
+	}
+	return fmt.Appendf(nil, `{"content":[],"structuredContent":{"caller":%q}}`, who.Name), true
+}
