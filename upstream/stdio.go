@@ -23,6 +23,8 @@ const (
 	killGrace = 400 * time.Millisecond
 	// lastOutput is how long the pipes and the exit status may lag behind each other.
 	lastOutput = 250 * time.Millisecond
+	// checkAfter is the pause in requests after which the process is looked at first. It keeps that cost off a busy server.
+	checkAfter = time.Millisecond
 	tailLines  = 10
 )
 
@@ -40,6 +42,7 @@ type stdio struct {
 	queue, spare []byte
 	taken        int64 // bytes that have left the queue
 	unwritten    int64 // of those, the ones that a failed write left over
+	lastSent     time.Time
 	writing      bool
 	shut         bool
 
@@ -141,6 +144,13 @@ func (t *stdio) tell(_ context.Context, m wire.Message) error { return t.send(ni
 // send never blocks. What it drops because the pipe has failed is settled when the conn ends.
 func (t *stdio) send(k *call, m wire.Message) error {
 	t.mu.Lock()
+	if k != nil {
+		// A request that a dying process swallows would have an unknown outcome.
+		if k.sent.Sub(t.lastSent) >= checkAfter && (isClosed(t.process.Done()) || isBeingKilled(t.process.Pid())) {
+			t.shut = true
+		}
+		t.lastSent = k.sent
+	}
 	if t.shut {
 		t.mu.Unlock()
 		return nil

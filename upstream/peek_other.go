@@ -15,3 +15,5 @@ func unreadBytes(pipe *os.File) (n int64, known bool) {
 	}
 	return 0, false
 }
+
+func isBeingKilled(int) bool { return false }

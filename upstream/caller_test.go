@@ -1,0 +1,172 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"mcp-agent-proxy/internal/wire"
+)
+
+// A message on the standalone stream names no call, as none does on stdio.
+const (
+	onItsStream = `{"method":"elicitation/create"}`
+	standalone  = `{"method":"elicitation/create","standalone":true}`
+)
+
+func legacySite(t *testing.T, test func(t *testing.T, r *rig, s *site, ann, bob *client)) {
+	bubble(t, func(t *testing.T, r *rig) {
+		s := r.site(&fake{})
+		test(t, r.start(servers{"s": s.entry()}), s, &client{name: "ann"}, &client{name: "bob"})
+	})
+}
+
+func TestQuestionsGoToTheirCallerOrNobody(t *testing.T) {
+	legacySite(t, func(t *testing.T, r *rig, _ *site, ann, bob *client) {
+		equal(t, "alone", r.callAs(ann, "s__ask", standalone), `{"by":"ann"}`)
+		contains(t, r.callAs(nil, "s__ask", standalone), "refused")
+		equal(t, "a ping", r.callAs(nil, "s__ask", `{"method":"ping"}`), "{}")
+
+		_, cancel := r.begin(bob, "s__sleep", `{"after":"1h"}`)
+		pass(0)
+		equal(t, "on the call's own stream", r.callAs(ann, "s__ask", onItsStream), `{"by":"ann"}`)
+		contains(t, r.callAs(ann, "s__ask", standalone), "refused")
+		r.callAs(ann, "s__log", `{"standalone":true,"tag":"ambiguous"}`)
+		r.callAs(ann, "s__log", `{"tag":"exact"}`)
+		cancel()
+		pass(lingerTime + time.Second)
+		equal(t, "alone again", r.callAs(ann, "s__ask", standalone), `{"by":"ann"}`)
+
+		contains(t, ann.all(), "exact")
+		equal(t, "ann heard an ambiguous log", strings.Contains(ann.all(), "ambiguous"), false)
+		equal(t, "what bob heard", bob.all(), "")
+		equal(t, "logs told to all", len(r.told(wire.NotifyMessage)), 0)
+	})
+}
+
+func TestQuestionOfACancelledCallGoesToNobody(t *testing.T) {
+	legacySite(t, func(t *testing.T, r *rig, s *site, ann, bob *client) {
+		_, cancel := r.begin(ann, "s__ask", `{"method":"sampling/createMessage","standalone":true,"deaf":true,"after":"5s"}`)
+		pass(time.Second)
+		cancel()
+		r.callAs(bob, "s__sleep", `{"after":"10s"}`)
+		equal(t, "what they heard", ann.all()+bob.all(), "")
+		equal(t, "refusals", s.count("refused"), 1)
+	})
+}
+
+func TestQuestionOutlivesTheWrongCall(t *testing.T) {
+	legacySite(t, func(t *testing.T, r *rig, _ *site, ann, _ *client) {
+		// As in the proxy, a question that rides on a call ends with it.
+		short := &client{name: "ann", ask: func(context.Context) (raw, error) {
+			time.Sleep(5 * time.Second)
+			return nil, errors.New("the call ended")
+		}}
+		time.AfterFunc(time.Second, func() { r.callAs(short, "s__sleep", `{"after":"3s"}`) })
+		equal(t, "answer", r.callAs(ann, "s__ask", `{"method":"elicitation/create","standalone":true,"after":"2s"}`), `{"by":"ann"}`)
+	})
+}
+
+func TestSilentOrBrokenClientHarmsOnlyItsCall(t *testing.T) {
+	legacySite(t, func(t *testing.T, r *rig, _ *site, ann, bob *client) {
+		withdrawn := make(chan bool, 1)
+		ann.ask = func(ctx context.Context) (raw, error) {
+			<-ctx.Done()
+			withdrawn <- true
+			return nil, ctx.Err()
+		}
+		r.begin(ann, "s__ask", onItsStream)
+		pass(time.Minute)
+		r.callAs(bob, "s__echo", "{}")
+		r.Current().byName["s"].conn.Load().receive([]byte(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"q0"}}`), nil)
+		<-withdrawn
+
+		bob.ask = func(context.Context) (raw, error) { panic("oops") }
+		contains(t, r.callAs(bob, "s__ask", onItsStream), "refused: internal error")
+		r.expect("s", Ready, 0)
+	})
+}
+
+func TestBetweenCalls(t *testing.T) {
+	legacySite(t, func(t *testing.T, r *rig, s *site, ann, bob *client) {
+		s.announce(wire.NotifyMessage, `{"level":"info","data":"idle"}`)
+		pass(0)
+		if told := r.told(wire.NotifyMessage); len(told) != 1 || told[0].Kind != Logged || told[0].Server != "s" {
+			t.Errorf("told %v", told)
+		}
+
+		contains(t, r.callAs(nil, "s__ask", `{"method":"roots/list"}`), "refused")
+		ann.capabilities = `{"roots":{}}`
+		r.SetSoleCaller(ann)
+		pass(0)
+		equal(t, "invitations to ask again", s.count(wire.NotifyRootsChanged), 1)
+		equal(t, "roots for a run", r.callAs(nil, "s__ask", `{"method":"roots/list"}`), `{"by":"ann"}`)
+		contains(t, r.callAs(nil, "s__ask", `{"method":"sampling/createMessage"}`), "refused")
+
+		r.callAs(bob, "s__ask", `{"method":"elicitation/create","elicitationId":"e1"}`)
+		s.announce(wire.NotifyElicitationComplete, `{"elicitationId":"e1"}`)
+		pass(0)
+		contains(t, bob.all(), wire.NotifyElicitationComplete)
+		equal(t, "ann heard of it", strings.Contains(ann.all(), "e1"), false)
+	})
+}
+
+func TestProgressWithEqualTokens(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.start(servers{"s": r.process(&fake{})})
+	var calls sync.WaitGroup
+	for i := range 8 {
+		calls.Go(func() {
+			c := &client{name: fmt.Sprint("client", i)}
+			r.send(c, wire.MethodCallTool, fmt.Sprintf(`{"name":"s__progress","arguments":{"tag":%q},"_meta":{"progressToken":"same"}}`, c.name))
+			var want []string
+			for n := range 3 {
+				want = append(want, fmt.Sprintf(`notifications/progress {"progressToken":"same","progress":%d,"message":%q}`, n, c.name))
+			}
+			equal(t, "progress before the result", c.all(), strings.Join(want, "\n"))
+		})
+	}
+	calls.Wait()
+}
+
+func TestMetaCrossesEras(t *testing.T) {
+	eachEra(t, func(t *testing.T, r *rig, s *site) {
+		caller := &client{modern: true, level: "info", capabilities: `{"sampling":{}}`}
+		got := r.send(caller, wire.MethodCallTool, fmt.Sprintf(`{"name":"s__echo","future":1.0,"_meta":{"trace":9007199254740993,%q:%q,%q:{"sampling":{}},%q:"info"}}`,
+			wire.MetaProtocolVersion, wire.Latest, wire.MetaClientCapabilities, wire.MetaLogLevel)).Get("params")
+		equal(t, "name", got.Get("name").Str, "echo")
+		equal(t, "unknown member", got.Get("future").Raw, "1.0")
+		if !s.Modern {
+			equal(t, "_meta", got.Get("_meta").Raw, `{"trace":9007199254740993}`)
+			equal(t, "levels set", s.count("logging/setLevel info"), 1)
+			equal(t, "plain params", r.send(&client{}, wire.MethodCallTool, `{"name":"s__echo"}`).Get("params").Raw, `{"name":"echo"}`)
+			return
+		}
+		contains(t, got.Get("_meta").Raw, `"trace":9007199254740993`)
+		caller.modern = false
+		got = r.send(caller, wire.MethodCallTool, `{"name":"s__echo"}`).Get("params._meta")
+		contains(t, got.Raw, `protocolVersion":"2026-07-28"`, `clientCapabilities":{"sampling":{}}`, `logLevel":"info"`, `clientInfo":{`)
+	})
+}
+
+func TestInputRequired(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.start(servers{"s": r.site(&fake{Modern: true}).entry()})
+		const twice = `{"name":"s__input","arguments":{"rounds":2}}`
+		equal(t, "for a modern caller", r.send(&client{modern: true}, wire.MethodCallTool, twice).Get("resultType").Str, wire.ResultInputRequired)
+
+		ann := &client{name: "ann"}
+		contains(t, r.send(ann, wire.MethodCallTool, twice).Raw, `"inputResponses":{"a":{"by":"ann"}}`, `"requestState":"2"`)
+		equal(t, "questions", ann.all(), "elicitation/create {\"round\":0}\nelicitation/create {\"round\":1}")
+
+		_, err := r.try("s__input", `{"rounds":1}`)
+		contains(t, fmt.Sprint(err), "no client to ask")
+		endless, _ := r.begin(ann, "s__input", `{"rounds":1000}`)
+		contains(t, fmt.Sprint(endless()), "after 16 rounds")
+	})
+}
