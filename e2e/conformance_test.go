@@ -1,0 +1,96 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"mcp-agent-proxy/e2e/harness"
+	"mcp-agent-proxy/internal/testenv"
+)
+
+// TestConformance runs the official suite against the proxy, in front of the fixture that the suite expects.
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		revision, pin string
+		scored        int
+		unscored      []string // that we pass too; the others test the tasks extension
+	}{
+		// The fixture's older sampling and elicitation tools work only in a session.
+		{"2025-11-25", "2025-11-25", 30, nil},
+		{"2026-07-28", "", 37, []string{"json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"}},
+	} {
+		t.Run(c.revision, func(t *testing.T) {
+			t.Parallel()
+			fixture := fixtureAt(t, c.pin)
+			fixture["prefix"] = ""
+			if c.pin == "" {
+				delete(fixture, "protocol")
+			}
+			setup := harness.New(t, harness.M{"mcpServers": harness.M{"fixture": fixture}})
+			server := setup.HTTP("--no-auth") // the suite cannot send a token
+			session := server.Connect()
+			session.WaitTool("test_simple_text")
+			session.Close()
+
+			suite := filepath.Join(testenv.NodeModules(t), "@modelcontextprotocol", "conformance")
+			results := t.TempDir()
+			cmd := exec.Command(testenv.Node22(t), filepath.Join(suite, "dist", "index.js"),
+				"server", "--url", server.URL, "--requirements", c.revision, "--output-dir", results)
+			cmd.Dir, cmd.Env = setup.Workspace, setup.Env
+			if out := harness.Start(t, cmd).Finish(); out.Code != 0 {
+				t.Errorf("the suite exited with %d:\n%s", out.Code, out.Stdout[max(0, len(out.Stdout)-4<<10):])
+			}
+
+			scored := scoredScenarios(t, filepath.Join(suite, "requirements", c.revision+".yaml"))
+			if len(scored) != c.scored {
+				t.Fatalf("the suite scores %d scenarios, want %d", len(scored), c.scored)
+			}
+			for _, scenario := range slices.Concat(scored, c.unscored) {
+				checkScenario(t, results, scenario)
+			}
+		})
+	}
+}
+
+func scoredScenarios(t *testing.T, requirements string) []string {
+	text, err := os.ReadFile(requirements)
+	if err != nil {
+		t.Fatal(err)
+	}
+	list := regexp.MustCompile(`(?m)^server:\n((?:  - .*\n)+)`).FindStringSubmatch(string(text))
+	if list == nil {
+		t.Fatalf("%s lists no server scenarios", requirements)
+	}
+	return strings.Fields(strings.ReplaceAll(list[1], "  - ", ""))
+}
+
+// falseChange is an advisory check in which the fixture announces a change and leaves its list as it was.
+// The proxy announces only lists that differ.
+const falseChange = "sep-2575-server-sends-tools-list-changed-on-subscription"
+
+// checkScenario asks more than the exit code does: that the scenario ran, and drew no other warning.
+func checkScenario(t *testing.T, results, scenario string) {
+	files, _ := filepath.Glob(filepath.Join(results, "server-"+scenario+"-[0-9][0-9][0-9][0-9]-*", "checks.json"))
+	if len(files) != 1 {
+		t.Errorf("%s: found %d results, want 1", scenario, len(files))
+		return
+	}
+	text, _ := os.ReadFile(files[0])
+	checks := gjson.ParseBytes(text)
+	if !checks.Get(`#(status=="SUCCESS")`).Exists() {
+		t.Errorf("%s: no check passed", scenario)
+	}
+	for _, check := range checks.Array() {
+		if status := check.Get("status").Str; status == "FAILURE" || status == "WARNING" && check.Get("id").Str != falseChange {
+			t.Errorf("%s: %s", scenario, check.Get("@ugly"))
+		}
+	}
+}
