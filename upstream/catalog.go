@@ -170,7 +170,7 @@ func (c *Catalog) publish(kind listKind, server string, entries []entry, n *name
 	for i, e := range entries {
 		originals[i] = e.name
 	}
-	names, aliases := n.assign(server, c.spaces[server], originals, c.offers[server].lists[kind] != nil)
+	names, aliases := n.assign(server, c.spaces[server], originals, c.offers[server].lists[kind].isKnown())
 	for i, alias := range aliases {
 		if alias != "" {
 			c.aliases[kind][alias] = names[i]

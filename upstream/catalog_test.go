@@ -38,13 +38,10 @@ func TestSlowServersAndTheCache(t *testing.T) {
 		equal(t, "later list", toolNames(r.Catalog(t.Context())), "a__x b__y")
 		equal(t, "notices of b", len(r.told(wire.NotifyToolsChanged))-before, 1)
 		contains(t, r.status("c").LastError, "did not start within 25s")
-		r.Close()
 
-		next := newBubbleRig(t)
-		next.dir, next.dial = r.dir, r.dial
 		delete(entries, "c")
+		next := r.again(entries)
 		began = time.Now()
-		next.Apply(next.load(entries))
 		first := next.Catalog(t.Context())
 		equal(t, "first list of the next start", toolNames(first), "a__x b__y")
 		contains(t, first.Instructions, "a__NAME", "use x")
@@ -54,10 +51,7 @@ func TestSlowServersAndTheCache(t *testing.T) {
 		equal(t, "the catalog is still the same", next.Current(), first)
 
 		with(entries["b"], "headers", M{"X-Tenant": "other"})
-		third := newBubbleRig(t)
-		third.dir, third.dial = r.dir, r.dial
-		third.Apply(third.load(entries))
-		equal(t, "cached tools after an edit of b", toolNames(third.Current()), "a__x")
+		equal(t, "cached tools after an edit of b", toolNames(next.again(entries).Current()), "a__x")
 	})
 }
 
@@ -67,12 +61,22 @@ func TestCachedPromiseIsCheckedAgain(t *testing.T) {
 		entries := servers{"s": s.entry()}
 		r.start(entries).Close()
 		s.set(func() { s.Tools = plainTools("look") }) // no longer read-only
-		next := newBubbleRig(t)
-		next.dir, next.dial = r.dir, r.dial
-		next.Apply(next.load(entries))
-		_, err := next.try("s__look", "{}")
+		_, err := r.again(entries).try("s__look", "{}")
 		fails(t, err, ErrUndelivered, "has changed")
 		equal(t, "runs", s.count("tools/call"), 0)
+	})
+}
+
+func TestFailedListIsNotCached(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		s := r.site(&fake{Tools: plainTools("x"), Delay: time.Second})
+		s.intercept(func(w http.ResponseWriter, req *http.Request, m wire.Message) bool {
+			return m.Method == wire.MethodListTools && answerAll(http.StatusInternalServerError, "")(w, req, m)
+		})
+		entries := servers{"s": s.entry()}
+		contains(t, fmt.Sprint(r.start(entries).status("s").Warnings), "tools/list failed")
+		s.hook.Store(nil)
+		equal(t, "first list of the next start", toolNames(r.again(entries).Catalog(t.Context())), "s__x")
 	})
 }
 

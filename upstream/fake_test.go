@@ -76,7 +76,7 @@ func (f *fake) serveStdio() {
 		f.worker = worker.Process.Pid
 	}
 	var mu sync.Mutex
-	f.broadcast = func(m wire.Message) {
+	send := func(m wire.Message) {
 		mu.Lock()
 		defer mu.Unlock()
 		if f.Noisy {
@@ -85,7 +85,7 @@ func (f *fake) serveStdio() {
 		os.Stdout.Write(append(m.Append(nil), '\n'))
 	}
 	time.Sleep(f.Delay)
-	f.Delay = 0
+	f.Delay, f.broadcast = 0, send
 	for lines, wedged := wire.NewLineReader(os.Stdin), false; ; {
 		line, err := lines.Next()
 		if err != nil {
@@ -99,9 +99,9 @@ func (f *fake) serveStdio() {
 		case old || wedged:
 			wedged = f.OnDiscover == "wedge"
 		case f.Serial || m.Method == wire.MethodDiscover:
-			f.handle(ctx, m, f.broadcast)
+			f.handle(ctx, m, send)
 		default:
-			go f.handle(ctx, m, f.broadcast)
+			go f.handle(ctx, m, send)
 		}
 	}
 }

@@ -125,7 +125,7 @@ func (f *Fleet) startServer(name string, spec config.Server, launch string, env 
 	} else if old != nil {
 		s.offer.Store(&offer{lists: old.offer.Load().lists, instructions: old.offer.Load().instructions, borrowed: true})
 	}
-	s.cached = s.offer.Load().lists[tools] != nil
+	s.cached = s.offer.Load().lists[tools].isKnown()
 	var predecessor <-chan struct{}
 	if old != nil {
 		predecessor = old.stopped

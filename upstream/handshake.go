@@ -66,10 +66,10 @@ func (s *server) dial(ctx context.Context) (*conn, error) {
 			return nil, err
 		}
 		agreed, err := c.handshake(ctx, how)
+		if how == legacyFirst { // it is remembered only for as long as it works
+			s.update(func(o *offer) { o.shunsDiscover = err == nil && !agreed.modern })
+		}
 		if err == nil {
-			if how == legacyFirst {
-				s.update(func(o *offer) { o.shunsDiscover = !agreed.modern })
-			}
 			return c, nil
 		}
 		again, cured := errors.AsType[redial](err)

@@ -38,6 +38,7 @@ type list struct {
 	entries  []entry
 	repairs  []string
 	warning  string // about the reading
+	partial  bool   // no reading has succeeded yet
 }
 
 func (l *list) all() []entry {
@@ -46,6 +47,8 @@ func (l *list) all() []entry {
 	}
 	return l.entries
 }
+
+func (l *list) isKnown() bool { return l != nil && !l.partial }
 
 func newList(kind listKind, received raw) *list {
 	l := &list{received: received}
@@ -102,7 +105,7 @@ func (s *server) setList(kind listKind, definitions []raw, warning string, err e
 	next := old
 	if old == nil || !bytes.Equal(old.received, received) || old.warning != warning {
 		next = newList(kind, received)
-		next.warning = warning
+		next.warning, next.partial = warning, err != nil && !old.isKnown()
 		for _, note := range slices.Concat([]string{warning}, next.repairs[:min(len(next.repairs), maxWarnings)]) {
 			if note != "" && (old == nil || note != old.warning && !slices.Contains(old.repairs, note)) {
 				s.log.Warn(s.quote([]byte(note)))
@@ -176,7 +179,7 @@ func (s *server) save() {
 	// Not json.Marshal, which would respell the definitions: they must compare equal to the next reading.
 	lists := make([]raw, listKinds)
 	for kind, l := range o.lists {
-		if lists[kind] = raw("null"); l != nil {
+		if lists[kind] = raw("null"); l.isKnown() {
 			lists[kind] = l.received
 		}
 	}

@@ -36,7 +36,7 @@ type (
 // A rig is a fleet under test, with what it has logged and announced.
 type rig struct {
 	*Fleet
-	t       *testing.T
+	t       testing.TB
 	dir     string
 	environ []string
 	logs    *observer.ObservedLogs
@@ -46,7 +46,7 @@ type rig struct {
 	changes []Change
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t testing.TB) *rig {
 	core, logs := observer.New(zap.DebugLevel)
 	r := &rig{Fleet: NewFleet(Options{Log: zap.New(core), Version: "1"}), t: t, dir: t.TempDir(), environ: testenv.Env(t), logs: logs}
 	r.Watch(func(c Change) {
@@ -69,22 +69,22 @@ func newRig(t *testing.T) *rig {
 // bubble runs a test in simulated time, on a network that exists only in memory.
 func bubble(t *testing.T, test func(*testing.T, *rig)) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) { test(t, newBubbleRig(t)) })
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.dial = r.dialSite
+		test(t, r)
+	})
 }
 
-func newBubbleRig(t *testing.T) *rig {
-	r := newRig(t)
-	r.dial = func(_ context.Context, _, address string) (net.Conn, error) {
-		for _, s := range r.sites {
-			if strings.Contains(s.url, address+"/") && !s.away.Load() {
-				ours, theirs := net.Pipe()
-				s.accepted <- theirs
-				return ours, nil
-			}
+func (r *rig) dialSite(_ context.Context, _, address string) (net.Conn, error) {
+	for _, s := range r.sites {
+		if strings.Contains(s.url, address+"/") && !s.away.Load() {
+			ours, theirs := net.Pipe()
+			s.accepted <- theirs
+			return ours, nil
 		}
-		return nil, errors.New("connection refused")
 	}
-	return r
+	return nil, errors.New("connection refused")
 }
 
 // load goes through the real config reader, which finds the secrets.
@@ -111,6 +111,15 @@ func (r *rig) start(entries servers, more ...M) *rig {
 	r.Apply(r.load(entries, more...))
 	r.Wait(r.t.Context())
 	return r
+}
+
+// again closes the fleet, and applies entries to a new one with the same state directory.
+func (r *rig) again(entries servers) *rig {
+	r.Close()
+	next := newRig(r.t)
+	next.dir, next.dial = r.dir, r.dial
+	next.Apply(next.load(entries))
+	return next
 }
 
 // process returns the entry that runs f as a child process.

@@ -148,6 +148,7 @@ func (t *stdio) send(k *call, m wire.Message) error {
 		// A request that a dying process swallows would have an unknown outcome.
 		if k.sent.Sub(t.lastSent) >= checkAfter && (isClosed(t.process.Done()) || isBeingKilled(t.process.Pid())) {
 			t.shut = true
+			wake(t.broken)
 		}
 		t.lastSent = k.sent
 	}

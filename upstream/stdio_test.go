@@ -24,13 +24,10 @@ func TestOldServersThatChokeOnDiscover(t *testing.T) {
 			r.start(entries).call("s__echo", "{}")
 			r.expect("s", Ready, 0)
 			equal(t, "last error", r.status("s").LastError, "")
-			if r.Close(); fault == "" {
-				return
+			if fault != "" {
+				r.again(entries).call("s__echo", "{}")
+				equal(t, "discovers over two runs", f.count(wire.MethodDiscover), 1)
 			}
-			next := newRig(t)
-			next.dir = r.dir
-			next.start(entries).call("s__echo", "{}")
-			equal(t, "discovers over two runs", f.count(wire.MethodDiscover), 1)
 		})
 	}
 }
@@ -265,9 +262,8 @@ func TestCacheIsPrivateAndMayBeDamaged(t *testing.T) {
 	os.WriteFile(unused, nil, 0o600)
 	os.Chtimes(unused, time.Time{}, time.Now().Add(-2*cacheLife))
 
-	next := newRig(t)
-	next.dir = r.dir
-	next.start(entries).call("s__echo", "{}")
+	next := r.again(entries)
+	next.call("s__echo", "{}")
 	next.Close()
 	if _, err := os.Stat(unused); err == nil {
 		t.Error("a long unused cache file was kept")

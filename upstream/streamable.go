@@ -35,7 +35,9 @@ func (t *streamable) header(accept string) http.Header {
 	return h
 }
 
-// Servers built on the TypeScript SDK's examples answer an unknown session with 400, not 404.
+// Servers built on the TypeScript SDK's examples answer an unknown session with 400, not 404, and with this code.
+const codeTransport = -32000
+
 var aboutSession = regexp.MustCompile(`(?i)session|not initialized`)
 
 func (t *streamable) post(ctx context.Context, m wire.Message, schema raw) (*http.Response, error) {
@@ -51,9 +53,14 @@ func (t *streamable) post(ctx context.Context, m wire.Message, schema raw) (*htt
 	}
 	reply, malformed := wire.Parse(status.body)
 	answered := malformed == nil && reply.Error != nil && m.IsRequest() && callID(reply.ID) == callID(m.ID)
-	// A 400 that names the request may come from its handler, unless it has the code of the transport's own errors.
-	early := !answered || reply.Error.Code == -32000
-	if h[wire.HeaderSession] != nil && (status.code == http.StatusNotFound || status.code == http.StatusBadRequest && early && aboutSession.Match(status.body)) {
+	lost := false
+	switch status.code {
+	case http.StatusNotFound:
+		lost = !answered || reply.Error.Code != wire.CodeMethodNotFound
+	case http.StatusBadRequest: // one that names the request may come from its handler, unless it has the transport's own code
+		lost = (!answered || reply.Error.Code == codeTransport) && aboutSession.Match(status.body)
+	}
+	if lost && h[wire.HeaderSession] != nil {
 		t.c.lose(errSessionLost)
 		return nil, undelivered(errSessionLost)
 	}

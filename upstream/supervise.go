@@ -123,8 +123,10 @@ func (c *conn) prepare(ctx context.Context) error {
 		defer close(restored)
 		c.restore()
 	})
-	for _, r := range rounds {
-		waitFor(side, r.done, sideListTime)
+	if c.s.conn.Load() == nil { // after a crash, the old lists will do, and calls are waiting
+		for _, r := range rounds {
+			waitFor(side, r.done, sideListTime)
+		}
 	}
 	waitFor(side, restored, sideListTime)
 	if !c.isOpen() {
@@ -196,7 +198,7 @@ func (v *supervisor) down(err error, wasReady bool) {
 	if !wasReady {
 		v.dropBorrowedOffer()
 	}
-	if repeated || errors.Is(err, errSessionLost) {
+	if repeated || wasReady && errors.Is(err, errSessionLost) {
 		v.debug("down", err)
 	} else {
 		v.log.Warn("down", zap.String("error", v.redact(err.Error())))
