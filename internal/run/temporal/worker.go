@@ -99,6 +99,8 @@ func (c *Cluster) Work(ctx context.Context, driver Driver, scripts int) error {
 	}
 	if working.Err() == nil {
 		c.log.Info("working", zap.String("queue", c.settings.TaskQueue), zap.Int("slots", slots))
+		<-working.Done()
+		c.log.Info("handing runs over, each after its step")
 	}
 	stopping.Wait()
 	if ctx.Err() != nil {
