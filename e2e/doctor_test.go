@@ -63,6 +63,7 @@ func TestDoctorGivesCauseAndNextStep(t *testing.T) {
 	defer broken.Close()
 	s := harness.New(t, `{"model": "anthropic/m", "fastModel": "own/m",
 		"providers": {"own": {"api": "openai-chat", "baseUrl": "`+broken.URL+`", "apiKey": "${OWN_KEY}"}},
+		"store": "postgres://u:`+wikiKey+`@`+broken.Listener.Addr().String()+`/runs?connect_timeout=1",
 		"workflows": {"gone": "gone.js"}, "commands": {"lint": {"run": ["no-such-linter"]}},
 		"agents": {"coder": {"acp": {"command": "./no-such-agent"}}},
 		"mcpServers": {
@@ -93,6 +94,7 @@ func TestDoctorGivesCauseAndNextStep(t *testing.T) {
 		"workflow gone: fail: .*gone.js",
 		"command lint: fail: .*not on the PATH",
 		"agent coder: fail: .*no-such-agent",
+		`store: fail: PostgreSQL: .* => .*"store"`,
 		"git: warn: .* => .*git init")
 	text := s.Run("doctor")
 	if all := text.Stdout + text.Stderr + out.Stdout; strings.Contains(all, wikiKey) || strings.Contains(all, "\x1b") || !strings.Contains(text.Stdout, "Next: ") {
@@ -109,7 +111,7 @@ func TestDoctorWithNothingToWorkWith(t *testing.T) {
 	s.StateDir = s.WriteFile("a-file", "")
 	wantFindings(t, s.Run("doctor", "--json").Stdout, "store: fail: .*not a directory => .*--state-dir")
 
-	s.WriteConfig("{\n\"modle\": 1}")
+	s.WriteConfig("{\n\"moddel\": 1}")
 	out := s.Run("doctor", "--json")
 	if wantFindings(t, out.Stdout, `config: fail: .*config.json:2: .*did you mean "model"`); out.Code != 2 {
 		t.Errorf("exit code %d", out.Code)

@@ -110,7 +110,7 @@ func TestErrorsNameTheLineAndTheCure(t *testing.T) {
 		`"mcpServers": {"a": {"command": "x", "callTimeout": 30}}`:       `with its unit`,
 		`"mcpServers": {"a": {"command": "x", "protocol": "1"}}`:         `2025-11-25`,
 		`"mcpServers": {"a": {"command": "x"}, "a": {"command": "y"}}`:   `appears twice`,
-		`"projects": {"/elsewhere": {"modle": "a/b"}}`:                   `did you mean "model"`,
+		`"projects": {"/elsewhere": {"moddel": "a/b"}}`:                  `did you mean "model"`,
 		`"projects": {"/elsewhere": {"mcpServers": {"a": {"ur": 1}}}}`:   `did you mean "url"`,
 		`"limits": {"maxRuns": 0}`:                                       `from 1 to`,
 		`"limits": {"maxRuns": 1.5}`:                                     `whole number`,

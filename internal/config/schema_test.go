@@ -164,7 +164,7 @@ func validate(t *testing.T, text string) error {
 }
 
 func TestSchemaRefusesMistakes(t *testing.T) {
-	for _, text := range []string{`{"modle": ""}`, `{"catalog": "x"}`, `{"limits": {"maxRuns": 0}}`, `{"mcpServers": {"a": {"comand": "x"}}}`,
+	for _, text := range []string{`{"moddel": ""}`, `{"catalog": "x"}`, `{"limits": {"maxRuns": 0}}`, `{"mcpServers": {"a": {"comand": "x"}}}`,
 		`{"projects": {"p": {"mcpServers": {"a": {"callTimeout": "30"}}}}}`, `{"commands": {"c": {}}}`} {
 		if validate(t, text) == nil {
 			t.Errorf("%s is accepted", text)

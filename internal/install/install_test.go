@@ -301,7 +301,7 @@ func TestAFaultChangesNothing(t *testing.T) {
 	for want, files := range map[string][]string{
 		"mcp.json:1: invalid JSON":      {cursor, `{"mcpServers": {`},
 		"shop/.cursor/mcp.json:1":       {cursor, good, "shop/" + cursor, "{,}"},
-		"config.json:1: modle":          {cursor, good, ourConfig, `{"modle": 1}`},
+		"config.json:1: moddel":         {cursor, good, ourConfig, `{"moddel": 1}`},
 		"expected an object":            {cursor, `{"mcpServers": []}`},
 		"another server has the name":   {cursor, `{"mcpServers": {"proxy": {"command": "fails"}}}`},
 		".cursor/mcp.json is read-only": {cursor, good},

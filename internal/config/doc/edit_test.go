@@ -3,6 +3,7 @@ package doc
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"reflect"
 	"slices"
 	"strings"
@@ -96,7 +97,7 @@ func FuzzEdit(f *testing.F) {
 		split := func(d *Doc, err error) (member, rest any) {
 			t.Helper()
 			if err != nil {
-				t.Fatal(err, "; ", err.(*Error).Cause)
+				t.Fatal(err, "; ", errors.Unwrap(err))
 			}
 			var all map[string]any
 			dec := json.NewDecoder(bytes.NewReader(d.Root().JSON()))
