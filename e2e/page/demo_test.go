@@ -141,4 +141,3 @@ func TestStatusPage(t *testing.T) {
 	server.Kill()
 	b.see("#connection", "offline")
 }
-
