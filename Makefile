@@ -20,7 +20,7 @@ race:
 	CGO_ENABLED=1 GOFLAGS="$$(go env GOFLAGS) -race" $(TEST) $(PKGS)
 
 lint:
-	go vet -tags release ./...
+	go vet -tags release,llama ./...
 	golangci-lint run
 
 # Measures forwarding against its targets. To compare with another proxy, set it up in front of
