@@ -86,6 +86,19 @@ func TestChatNamesTheLimitAsTheServerDoes(t *testing.T) {
 	}
 }
 
+func TestOutagesTeachNothing(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api string) {
+		server := Start(t, Sequence(Fail(503, "The reasoning service is down."), Fail(404, "No model 'deep-thinking'."), Say("Hi.")))
+		settings := server.Settings(api)
+		settings.Name = "deep-thinking"
+		k := newTalk(t, open(api, settings))
+		k.Thinking = "high"
+		same(t, "kinds", []model.Kind{k.fail().Kind, k.fail().Kind}, []model.Kind{model.Transient, model.Rejected})
+		k.next()
+		same(t, "effort", last(server).Effort, "high")
+	})
+}
+
 func TestOtherRefusalsTeachNothing(t *testing.T) {
 	eachAPI(t, func(t *testing.T, api string) {
 		fault := "messages.1: `thinking` blocks cannot be modified"

@@ -111,6 +111,12 @@ func TestRefusedImagesBecomeNotes(t *testing.T) {
 		m := last(server).Messages
 		same(t, "images", []int{len(m[2].Images), len(m[4].Images), len(m[6].Images), len(m[8].Images)}, []int{1, 0, 1, 1})
 
+		k, server = scripted(t, api, look, Reply{Code: "invalid_image", Error: "Unreadable."}, look)
+		k.next()
+		k.answer(shot)
+		k.next()
+		same(t, "images after a refusal inside the stream", len(last(server).Messages[2].Images), 0)
+
 		server = StartWith(t, Options{NoImages: true}, Turns(look))
 		k = newTalk(t, open(api, server.Settings(api)), lookup)
 		k.next()

@@ -113,9 +113,10 @@ func (m *Model) exchange(ctx context.Context, c *Conversation) (*model.Turn, err
 	defer link.close()
 	reader := m.api.NewReader()
 	var garbled error
+	events := 0
 	err = m.api.Stream(ctx, link, body, func(data []byte) bool {
 		data = bytes.TrimSpace(data)
-		switch {
+		switch events++; {
 		case len(data) == 0 || link.finished:
 		case string(data) == "[DONE]":
 			link.finish()
@@ -127,7 +128,7 @@ func (m *Model) exchange(ctx context.Context, c *Conversation) (*model.Turn, err
 		return garbled == nil
 	})
 	if failure, usage := reader.Failure(); failure.Exists() {
-		return nil, streamRefusal(failure, usage)
+		return nil, streamRefusal(failure, usage, events == 1)
 	}
 	// A whole turn counts even if the connection failed after it.
 	if turn, native := reader.Turn(c); turn != nil && garbled == nil {

@@ -101,16 +101,21 @@ var (
 	saysBad  = regexp.MustCompile(`invalid|not_found|policy|mismatch|image`)
 )
 
-// streamRefusal reads an error that came after a 200.
-func streamRefusal(failure gjson.Result, usage *task.Usage) *refusal {
+// streamRefusal reads an error that came after a 200, and after other events or none.
+func streamRefusal(failure gjson.Result, usage *task.Usage, first bool) *refusal {
 	r := readRefusal(failure)
 	if r.status < http.StatusBadRequest || r.status > 599 {
 		if r.status = http.StatusInternalServerError; saysBad.MatchString(r.codes) {
 			r.status = http.StatusBadRequest
 		}
 	}
-	r.inStream, r.usage = true, usage
-	r.began = usage != nil || r.kind() != model.ContextFull && r.kind() != model.Auth
+	if r.inStream = true; usage != nil && usage.Total() > 0 {
+		r.usage = usage
+	}
+	// Only a fault in the request itself shows that the model never saw it.
+	kind := r.kind()
+	unseen := kind == model.ContextFull || kind == model.Auth || kind == model.Rejected && (first || strings.Contains(r.codes, "image"))
+	r.began = r.usage != nil || !unseen
 	return r
 }
 

@@ -52,10 +52,20 @@ var (
 // revise gives up the part of c that r objects to, and reports whether there
 // was one. Each part can be given up only so often, so revising ends.
 func (o *offer) revise(r *refusal, c *Conversation) bool {
-	if kind := r.kind(); r.began || kind == model.Auth || kind == model.ContextFull || r.status == http.StatusTooManyRequests {
+	// A model's name may hold any of the words.
+	words := strings.Join(slices.DeleteFunc(strings.Fields(r.param+" "+r.words()), func(word string) bool {
+		return strings.Trim(word, "'\"`.,:()") == strings.ToLower(c.Model)
+	}), " ")
+	blamesImages := c.images > 0 && o.withhold < allImages && aboutImages.MatchString(words)
+	switch kind := r.kind(); {
+	case r.began:
+		return false
+	case blamesImages && (kind == model.Rejected || r.status == http.StatusInternalServerError): // llama.cpp's answer
+		o.withhold++
+		return true
+	case kind != model.Rejected:
 		return false
 	}
-	words := strings.ToLower(r.param + " " + r.message)
 	if limit := limitIn(words, c.MaxOutput); limit > 0 {
 		o.ceiling = limit
 		return true
@@ -66,17 +76,13 @@ func (o *offer) revise(r *refusal, c *Conversation) bool {
 			return true
 		}
 	}
-	switch {
-	case c.images > 0 && o.withhold < allImages && aboutImages.MatchString(words):
-		o.withhold++
-	case c.Level != Level{} && aboutThinking.MatchString(words) && !aboutHistory.MatchString(words):
-		rung := map[string]int{}
-		maps.Copy(rung, o.rung)
-		rung[o.thinking]++
-		o.rung = rung
-	default:
+	if c.Level == (Level{}) || !aboutThinking.MatchString(words) || aboutHistory.MatchString(words) {
 		return false
 	}
+	rung := map[string]int{}
+	maps.Copy(rung, o.rung)
+	rung[o.thinking]++
+	o.rung = rung
 	return true
 }
 
