@@ -47,9 +47,13 @@ func (a *agent) conclude(ctx context.Context) (end task.Completion, ended bool) 
 		return task.Completion{Status: task.Failed, Text: text, BadAnswer: true,
 			Error: "the answer does not match response_schema " + why + ": " + problem}, true
 	}
-	a.note(ctx, &repairRecord{"Your answer does not match the required JSON Schema: " + problem +
-		"\nReply with the corrected JSON value and nothing else."}, task.Entry{})
+	a.note(ctx, &repairRecord{RepairPrompt(problem)}, task.Entry{})
 	return task.Completion{}, false
+}
+
+// RepairPrompt sends an answer back with the validator's message.
+func RepairPrompt(problem string) string {
+	return "Your answer does not match the required JSON Schema: " + problem + "\nReply with the corrected JSON value and nothing else."
 }
 
 // ParseAnswer returns the JSON value in an answer, if it satisfies schema. The

@@ -146,6 +146,8 @@ type Provider struct {
 	NeedsKey   bool
 	Headers    map[string]string
 	Problem    string // why it cannot be used
+
+	StallTimeout time.Duration // 0: unset
 }
 
 // A Profile is a named kind of agent.

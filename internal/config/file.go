@@ -95,6 +95,8 @@ type fileProvider struct {
 	BaseURL string            `json:"baseUrl,omitempty" jsonschema:"Its address."`
 	APIKey  *string           `json:"apiKey,omitempty" jsonschema:"Its key, usually as ${NAME}."`
 	Headers map[string]string `json:"headers,omitempty" jsonschema:"Headers for each request to it."`
+
+	StallTimeout Duration `json:"stallTimeout,omitempty" jsonschema:"How long it may send nothing during a reply. Five minutes by default."`
 }
 
 // fileProfile holds the keys of a profile that are not task options.

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"mcp-agent-proxy/internal/config/doc"
 )
@@ -95,6 +96,7 @@ func (l *loader) provider(n doc.Node) Provider {
 		}
 	}
 	p.API, p.BaseURL, p.Headers = cmp.Or(f.API, p.API), cmp.Or(baseURL, p.BaseURL), s.headers(f.Headers)
+	p.StallTimeout = time.Duration(f.StallTimeout)
 	if problem := s.problem(); problem != "" {
 		p.APIKey, p.Problem = "", n.Path()+": "+problem
 	}

@@ -230,7 +230,8 @@ func modelSettings(cfg *config.Config, id string) (api string, settings model.Se
 	case p.NeedsKey && p.APIKey == "":
 		err = fmt.Errorf(`the model %q needs a key: set %s in the proxy's environment, or in the config's "envFile"`, id, p.KeySetting)
 	}
-	return p.API, model.Settings{Provider: provider, Name: name, BaseURL: p.BaseURL, APIKey: p.APIKey, KeySetting: p.KeySetting, Headers: p.Headers}, err
+	return p.API, model.Settings{Provider: provider, Name: name, BaseURL: p.BaseURL, APIKey: p.APIKey, KeySetting: p.KeySetting,
+		Headers: p.Headers, StallTimeout: p.StallTimeout}, err
 }
 
 // claims lists what a run must have to itself, in the store's notation.

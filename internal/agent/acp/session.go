@@ -75,7 +75,7 @@ func (s *session) converse(ctx context.Context, tools []sdk.McpServer) (end task
 			return task.Completion{Status: task.Failed, Text: text, BadAnswer: true,
 				Error: fmt.Sprintf("the answer does not match response_schema after %d repair turns: %s", repairs, problem)}, nil
 		}
-		prompt = "Your answer does not match the required JSON Schema: " + problem + "\nReply with the corrected JSON value and nothing else."
+		prompt = agent.RepairPrompt(problem)
 	}
 }
 
