@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,18 +38,15 @@ A memory belongs to one agent id in one workspace. A profile's agent id is its n
 	return cmd
 }
 
-// with calls do with the memory of an agent in this workspace.
-func (c *memoryCommands) with(agentID string, do func(*store.Store, memory.Scope, *memory.Memory) error) error {
+// withMemory calls do with the memory of an agent in this workspace.
+func (c *memoryCommands) withMemory(agentID string, do func(*store.Store, memory.Scope, *memory.Memory) error) error {
 	if err := memory.CheckAgentID(agentID); err != nil {
 		return usageError{err}
 	}
-	sys, err := c.open()
-	if err != nil {
-		return err
-	}
-	defer sys.close()
-	scope := memory.Scope{Owner: c.token, Workspace: sys.cfg.Workspace, AgentID: agentID}
-	return do(sys.store, scope, memory.New(sys.store, scope, memory.Limits{MaxEpisodes: sys.cfg.Limits.MaxEpisodes}))
+	return c.with(func(sys *system) error {
+		scope := memory.Scope{Owner: c.token, Workspace: sys.cfg.Workspace, AgentID: agentID}
+		return do(sys.store, scope, memory.New(sys.store, scope, memory.Limits{MaxEpisodes: sys.cfg.Limits.MaxEpisodes}))
+	})
 }
 
 func (c *memoryCommands) list() *cobra.Command {
@@ -67,9 +65,9 @@ func (c *memoryCommands) list() *cobra.Command {
 			case len(args) == 0 && query != "":
 				return usagef("--query searches one agent's memory; name the agent")
 			case len(args) == 0:
-				return c.listAgents(cmd.Context())
+				return c.with(func(sys *system) error { return c.listAgents(cmd.Context(), sys.store) })
 			}
-			return c.with(args[0], func(_ *store.Store, _ memory.Scope, m *memory.Memory) error {
+			return c.withMemory(args[0], func(_ *store.Store, _ memory.Scope, m *memory.Memory) error {
 				return c.show(cmd.Context(), m, query, limit)
 			})
 		},
@@ -80,13 +78,8 @@ func (c *memoryCommands) list() *cobra.Command {
 	return cmd
 }
 
-func (c *memoryCommands) listAgents(ctx context.Context) error {
-	sys, err := c.open()
-	if err != nil {
-		return err
-	}
-	defer sys.close()
-	sizes, err := sys.store.Memories(ctx)
+func (c *memoryCommands) listAgents(ctx context.Context, s *store.Store) error {
+	sizes, err := s.Memories(ctx)
 	switch {
 	case err != nil:
 		return err
@@ -135,15 +128,11 @@ func (c *memoryCommands) show(ctx context.Context, m *memory.Memory, query strin
 	if tables = slices.DeleteFunc(tables, func(rows [][]string) bool { return len(rows) == 1 }); len(tables) == 0 {
 		return printText("Nothing was found for this agent in this workspace. 'mcp-agent-proxy memory list' shows all memories.")
 	}
-	for i, rows := range tables {
-		if i > 0 {
-			fmt.Println()
-		}
-		if err := printTable(rows); err != nil {
-			return err
-		}
+	var texts []string
+	for _, rows := range tables {
+		texts = append(texts, table(rows))
 	}
-	return nil
+	return printText(strings.Join(texts, "\n\n"))
 }
 
 func (r remembered) tables() [][][]string {
@@ -177,7 +166,7 @@ func (c *memoryCommands) add() *cobra.Command {
 			if err := memory.CheckNote(args[1], importance); err != nil {
 				return usageError{err}
 			}
-			return c.with(args[0], func(_ *store.Store, _ memory.Scope, m *memory.Memory) error {
+			return c.withMemory(args[0], func(_ *store.Store, _ memory.Scope, m *memory.Memory) error {
 				id, err := m.Add(cmd.Context(), args[1], importance)
 				if err != nil {
 					return err
@@ -213,7 +202,7 @@ func (c *memoryCommands) forget() *cobra.Command {
 			if f.all == (len(f.episodes)+len(f.keys)+len(f.entities) > 0) {
 				return usagef("name what to forget: either episode ids, --key and --entity, or --all")
 			}
-			return c.with(args[0], func(s *store.Store, scope memory.Scope, m *memory.Memory) error {
+			return c.withMemory(args[0], func(s *store.Store, scope memory.Scope, m *memory.Memory) error {
 				missing, err := f.do(cmd.Context(), s, scope, m)
 				for _, what := range missing {
 					c.stderr.printf("%q has no %s in this workspace; see 'mcp-agent-proxy memory list'.", args[0], what)
