@@ -18,18 +18,6 @@ func errRunning(id string) error {
 	return fmt.Errorf("%w: %s; wait for it with get_run, or cancel it first", store.ErrRunning, id)
 }
 
-// Resume carries on a run of either kind, as it was.
-func (e *Engine) Resume(ctx context.Context, who grant.Caller, id string) error {
-	row, err := e.find(ctx, who, id)
-	switch {
-	case err != nil:
-		return err
-	case row.Kind == Workflow:
-		return e.resumeWorkflow(ctx, who, id, source{}, task.Options{})
-	}
-	return e.resumeAgent(ctx, who, AgentRequest{Resume: id})
-}
-
 // reopen reads a top-level run that has ended, and applies what any resume may
 // change: the limits, the model, and rights, which only narrow.
 func (e *Engine) reopen(ctx context.Context, cfg *config.Config, who grant.Caller, id, kind string, o task.Options) (store.Run, *spec, error) {

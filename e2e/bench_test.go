@@ -1,0 +1,126 @@
+//go:build linux
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"mcp-agent-proxy/e2e/harness"
+	"mcp-agent-proxy/internal/model/modeltest"
+	"mcp-agent-proxy/internal/testenv"
+)
+
+// These measure the built binary over stdio, with its journal on. Wall times
+// include the scripted model, which runs on the same processors.
+
+func benchProxy(b *testing.B, script modeltest.Script, config harness.M) (*harness.Session, *modeltest.Server) {
+	model := modeltest.StartWith(b, modeltest.Options{Forget: true}, script)
+	s := harness.New(b, model.Config(modeltest.Anthropic, config))
+	s.WriteFile("a.txt", strings.Repeat("a line of a small file\n", 20))
+	proxy := s.Connect()
+	proxy.MustCall("get_run", nil) // opens the store
+	return proxy, model
+}
+
+// cpuTime is what a process has used so far.
+func cpuTime(b *testing.B, p *harness.Process) time.Duration {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Pid()))
+	if err != nil {
+		b.Fatal(err)
+	}
+	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')'):]))
+	user, _ := strconv.Atoi(fields[12])
+	system, _ := strconv.Atoi(fields[13])
+	return time.Duration(user+system) * 10 * time.Millisecond // the kernel counts in hundredths
+}
+
+// peakMB is the most memory that a process has had resident.
+func peakMB(b *testing.B, p *harness.Process) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid()))
+	if err != nil {
+		b.Fatal(err)
+	}
+	kB, _ := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	return kB * 1024 / 1e6
+}
+
+func inMS(d time.Duration, count int) float64 { return d.Seconds() * 1000 / float64(count) }
+
+// readingModel has each agent read a file until its last step.
+func readingModel(steps int) modeltest.Script {
+	return func(r *modeltest.Request) modeltest.Reply {
+		if r.Turn < steps {
+			return modeltest.Use("read_file", `{"path":"a.txt"}`)
+		}
+		return modeltest.Say("done")
+	}
+}
+
+func fanOut(tasks int) harness.M {
+	return harness.M{"script": fmt.Sprintf(`return (await parallel(Array.from({length: %d}, (_, n) => () => task({prompt: "task " + n})))).length`, tasks)}
+}
+
+func mustComplete(b *testing.B, r harness.Result) {
+	if r.Get("status").Str != "completed" {
+		b.Fatal(r.Text)
+	}
+}
+
+func BenchmarkRunAgentStep(b *testing.B) {
+	for _, steps := range []int{20, 200} {
+		b.Run(fmt.Sprint(steps), func(b *testing.B) {
+			proxy, _ := benchProxy(b, readingModel(steps), nil)
+			before := cpuTime(b, proxy.Process)
+			for b.Loop() {
+				mustComplete(b, proxy.Finish("run_agent", harness.M{"prompt": "read", "max_steps": steps}))
+			}
+			b.ReportMetric(inMS(b.Elapsed(), b.N*steps), "ms/step")
+			b.ReportMetric(inMS(cpuTime(b, proxy.Process)-before, b.N*steps), "cpu-ms/step")
+		})
+	}
+}
+
+func BenchmarkRunEmptyWorkflow(b *testing.B) {
+	proxy, _ := benchProxy(b, readingModel(1), nil)
+	for b.Loop() {
+		mustComplete(b, proxy.Finish("run_workflow", harness.M{"script": "return 1"}))
+	}
+}
+
+func BenchmarkRunTasks(b *testing.B) {
+	for _, tasks := range []int{1000, 10_000} {
+		b.Run(fmt.Sprint(tasks), func(b *testing.B) {
+			proxy, _ := benchProxy(b, readingModel(1), harness.M{"limits": harness.M{"maxTasks": tasks, "maxFanOut": tasks, "tokenBudget": 100_000_000}})
+			for b.Loop() {
+				mustComplete(b, proxy.Finish("run_workflow", fanOut(tasks)))
+			}
+			b.ReportMetric(peakMB(b, proxy.Process), "peak-MB")
+		})
+	}
+}
+
+func BenchmarkRunWaitingAgents(b *testing.B) {
+	const agents = 1000
+	for b.Loop() {
+		release := make(chan struct{})
+		proxy, model := benchProxy(b, func(*modeltest.Request) modeltest.Reply { return modeltest.Reply{Text: "done", Hold: release} },
+			harness.M{"limits": harness.M{"maxLiveTasks": agents, "tokenBudget": 100_000_000}})
+		args := fanOut(agents)
+		args["wait_secs"] = 0
+		id := proxy.MustCall("run_workflow", args).Get("run_id").Str
+		testenv.Eventually(b, "all agents to wait", func() bool { return model.Active() == agents })
+		const idle = 5 * time.Second
+		before := cpuTime(b, proxy.Process)
+		time.Sleep(idle)
+		b.ReportMetric(100*float64(cpuTime(b, proxy.Process)-before)/float64(idle), "cpu-%")
+		b.ReportMetric(peakMB(b, proxy.Process), "peak-MB")
+		close(release)
+		mustComplete(b, proxy.Finish("get_run", harness.M{"run_id": id}))
+	}
+}
