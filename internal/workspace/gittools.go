@@ -13,11 +13,14 @@ import (
 // maxStatusLines is how many changed files are named in one answer.
 const maxStatusLines = 1000
 
-// git returns a git that runs in Root, and the way to Root from the checkout's top.
-func (v *view) git(ctx context.Context) (g git, prefix string, err error) {
-	g = newGit(v.dir, v.Environ)
-	_, prefix, err = g.locate(ctx)
-	return g, prefix, err
+// git returns a git that runs in Root, the way to Root from the checkout's top,
+// and the path to which name limits a tool: by default, all of Root.
+func (v *view) git(ctx context.Context, name string) (g git, prefix, scope string, err error) {
+	g, scope = newGit(v.dir, v.Environ), "."
+	if _, prefix, err = g.locate(ctx); err == nil && name != "" {
+		scope, err = v.readable(name)
+	}
+	return g, prefix, scope, err
 }
 
 // visibleChanges lists the changes that the task may know of, relative to Root.
@@ -30,7 +33,7 @@ func (v *view) visibleChanges(ctx context.Context, g git, prefix string) ([]chan
 }
 
 func (v *view) gitStatus(ctx context.Context, _ struct{}) (string, error) {
-	g, prefix, err := v.git(ctx)
+	g, prefix, _, err := v.git(ctx, "")
 	if err != nil {
 		return "", err
 	}
@@ -63,11 +66,7 @@ type diffArgs struct {
 }
 
 func (v *view) gitDiff(ctx context.Context, a diffArgs) (string, error) {
-	g, prefix, err := v.git(ctx)
-	if err != nil {
-		return "", err
-	}
-	scope, err := v.gitScope(a.Path)
+	g, prefix, scope, err := v.git(ctx, a.Path)
 	if err != nil {
 		return "", err
 	}
@@ -166,11 +165,7 @@ type logArgs struct {
 }
 
 func (v *view) gitLog(ctx context.Context, a logArgs) (string, error) {
-	g, prefix, err := v.git(ctx)
-	if err != nil {
-		return "", err
-	}
-	scope, err := v.gitScope(a.Path)
+	g, prefix, scope, err := v.git(ctx, a.Path)
 	if err != nil {
 		return "", err
 	}
@@ -186,14 +181,6 @@ func (v *view) gitLog(ctx context.Context, a logArgs) (string, error) {
 	g.limit = maxReadBytes
 	out, err := g.run(ctx, args...)
 	return cmp.Or(out, "[no commits]"), err
-}
-
-// gitScope returns the path to which a git tool is limited: by default, all of Root.
-func (v *view) gitScope(name string) (string, error) {
-	if name == "" {
-		return ".", nil
-	}
-	return v.readable(name)
 }
 
 // revisions turns a model's commit or range into commit ids, which cannot be
