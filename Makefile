@@ -3,10 +3,11 @@ export CGO_ENABLED = 0
 
 # gotestsum is go test with a summary that lists each skipped test and its reason.
 # -count=1, since Go cannot see that the e2e tests depend on the binary's sources.
-TEST = go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -count=1 -timeout 20m -vet=off
+# -parallel 8, since they mostly wait.
+TEST = go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -count=1 -parallel 8 -timeout 20m -vet=off
 PKGS = ./...
 
-.PHONY: build test race lint bench cross release-test screenshots
+.PHONY: build test test-cluster race lint bench cross release-test screenshots
 
 build:
 	go build -o bin/ ./cmd/mcp-agent-proxy
@@ -14,13 +15,20 @@ build:
 # Needs Go and Node.js. A test that needs another program skips, and says what to install.
 test:
 	$(TEST) $(PKGS)
+ifeq ($(PKGS),./...)
+	$(MAKE) test-cluster
+endif
+
+# The scenarios of agents and workflows again, on PostgreSQL and Temporal.
+test-cluster:
+	MCP_AGENT_PROXY_TEST_CLUSTER=1 $(TEST) -run '^Test(Agent|Workflow)' ./e2e
 
 # Through GOFLAGS, the programs that the tests build get the detector too.
 race:
 	CGO_ENABLED=1 GOFLAGS="$$(go env GOFLAGS) -race" $(TEST) $(PKGS)
 
 lint:
-	go vet -tags release,llama ./...
+	go vet -tags release,llama,ranking ./...
 	golangci-lint run
 
 # Measures forwarding against its targets. To compare with another proxy, set it up in front of
@@ -43,7 +51,7 @@ screenshots:
 # Scores find_tools on the catalogs of seven public servers, which it installs from npm.
 .PHONY: ranking
 ranking:
-	go test -count=1 -v -run TestRanking ./internal/search -ranking
+	go test -count=1 -v -tags ranking -run TestRanking ./internal/search
 
 # Writes config.schema.json from the config's Go types.
 .PHONY: schema

@@ -1,8 +1,9 @@
+//go:build ranking
+
 package search
 
 import (
 	"encoding/json"
-	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,8 +15,6 @@ import (
 
 	"mcp-agent-proxy/internal/testenv"
 )
-
-var ranking = flag.Bool("ranking", false, "install public servers from npm, and measure ranking on their catalogs")
 
 // publicServers are only asked for their tools, so their keys are placeholders.
 var publicServers = []struct {
@@ -63,9 +62,6 @@ func publicCatalog(t *testing.T) (docs []Doc) {
 // TestRanking scores the model-labelled queries in testdata. Change the ranking
 // by what the tuning half shows; the held-out half prints no misses, so that it stays unseen.
 func TestRanking(t *testing.T) {
-	if !*ranking {
-		t.Skip("this test installs seven servers from npm: run make ranking")
-	}
 	docs := publicCatalog(t)
 	index := New(docs)
 	data, err := os.ReadFile("testdata/queries.tsv")
