@@ -87,7 +87,7 @@ func TestTerminalShowsLiveProgressAndCtrlCCanBeResumed(t *testing.T) {
 		return screen
 	}
 
-	live := regexp.MustCompile(`\Arun \S+\nquick: completed\nphase: Second.*\n  slow: running\n. \d+s · 123 tokens · 1 running, 1 finished · Second.*\n\z`)
+	live := regexp.MustCompile(`\Arun \S+\nquick: completed\nphase: Second.*\n  slow: running\n. \d+s · 123 tokens · 1 running, 1 finished · Second.*\n\x1b\[2F\z`)
 	waitFor("a footer below the finished work", live.MatchString)
 	h.waitUntilHeld(t, 2)
 	io.WriteString(tty, "\x03")
@@ -115,7 +115,7 @@ func TestTerminalShowsLiveProgressAndCtrlCCanBeResumed(t *testing.T) {
 // codes with which the product moves up, erases below and sets wrapping.
 func terminalScreen(output string) string {
 	output = strings.NewReplacer("\r\n", "\n", "\x1b[?7l", "", "\x1b[?7h", "").Replace(output)
-	erase := regexp.MustCompile(`\x1b\[(\d)F\x1b\[J`)
+	erase := regexp.MustCompile(`\x1b\[(\d)F(?:\^C)?\r\x1b\[J`)
 	ups := erase.FindAllStringSubmatch(output, -1)
 	screen := ""
 	for i, text := range erase.Split(output, -1) {

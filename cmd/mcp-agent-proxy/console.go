@@ -43,13 +43,15 @@ func (c *console) setFooter(lines []string) {
 	_ = c.draw("", lines) // there is nowhere to report it
 }
 
+// draw leaves the cursor at the footer's start, from where it can be erased even
+// if a resized terminal has since folded its lines.
 func (c *console) draw(text string, footer []string) error {
 	if len(c.footer) > 0 {
-		text = fmt.Sprintf("\x1b[%dF\x1b[J", len(c.footer)) + text // up, and erase to the end
+		text = "\r\x1b[J" + text
 	}
 	if c.footer = footer; len(footer) > 0 {
 		// With wrapping off, each line takes one row, however wide its characters are.
-		text += "\x1b[?7l" + strings.Join(footer, "\n") + "\x1b[?7h\n"
+		text += fmt.Sprintf("\x1b[?7l%s\x1b[?7h\n\x1b[%dF", strings.Join(footer, "\n"), len(footer))
 	}
 	_, err := io.WriteString(c.out, text)
 	return err

@@ -110,6 +110,9 @@ func (a *app) printOutcome(r *run.Report) (err error) {
 		if answer := answerOf(r); answer != "" {
 			err = printText(answer)
 		}
+		if r.Status == task.Interrupted {
+			r.Error = "" // the user knows why
+		}
 		for _, line := range remarksOn(r) {
 			a.stderr.printf("%s", line)
 		}
