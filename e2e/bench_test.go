@@ -52,11 +52,13 @@ func peakMB(b *testing.B, p *harness.Process) float64 {
 
 func inMS(d time.Duration, count int) float64 { return d.Seconds() * 1000 / float64(count) }
 
-// readingModel has each agent read a file until its last step.
-func readingModel(steps int) modeltest.Script {
+var readFile = modeltest.Use("read_file", `{"path":"a.txt"}`)
+
+// repeating has each agent make the same call until its last step.
+func repeating(call modeltest.Reply, steps int) modeltest.Script {
 	return func(r *modeltest.Request) modeltest.Reply {
 		if r.Turn < steps {
-			return modeltest.Use("read_file", `{"path":"a.txt"}`)
+			return call
 		}
 		return modeltest.Say("done")
 	}
@@ -73,21 +75,28 @@ func mustComplete(b *testing.B, r harness.Result) {
 }
 
 func BenchmarkRunAgentStep(b *testing.B) {
-	for _, steps := range []int{20, 200} {
-		b.Run(fmt.Sprint(steps), func(b *testing.B) {
-			proxy, _ := benchProxy(b, readingModel(steps), nil)
+	write := modeltest.Use("write_file", `{"path":"b.txt","content":"apples"}`) // the journal and the file are synced
+	for _, c := range []struct {
+		call  modeltest.Reply
+		steps int
+	}{{readFile, 20}, {readFile, 200}, {write, 20}} {
+		b.Run(fmt.Sprint(c.call.Calls[0].Name, "/", c.steps), func(b *testing.B) {
+			proxy, _ := benchProxy(b, repeating(c.call, c.steps), harness.M{"runs": harness.M{"writeRoots": []string{"."}}})
 			before := cpuTime(b, proxy.Process)
 			for b.Loop() {
-				mustComplete(b, proxy.Finish("run_agent", harness.M{"prompt": "read", "max_steps": steps}))
+				mustComplete(b, proxy.Finish("run_agent", harness.M{"prompt": "go", "max_steps": c.steps, "write_roots": []string{"."}}))
 			}
-			b.ReportMetric(inMS(b.Elapsed(), b.N*steps), "ms/step")
-			b.ReportMetric(inMS(cpuTime(b, proxy.Process)-before, b.N*steps), "cpu-ms/step")
+			b.ReportMetric(inMS(b.Elapsed(), b.N*c.steps), "ms/step")
+			b.ReportMetric(inMS(cpuTime(b, proxy.Process)-before, b.N*c.steps), "cpu-ms/step")
+			if metrics := proxy.MustCall("fleet_status", nil).Get("metrics"); metrics.Get("steps").Int() != int64(b.N*c.steps) || metrics.Get("tool_failures").Int() > 0 {
+				b.Fatal(metrics.Raw)
+			}
 		})
 	}
 }
 
 func BenchmarkRunEmptyWorkflow(b *testing.B) {
-	proxy, _ := benchProxy(b, readingModel(1), nil)
+	proxy, _ := benchProxy(b, repeating(readFile, 1), nil)
 	for b.Loop() {
 		mustComplete(b, proxy.Finish("run_workflow", harness.M{"script": "return 1"}))
 	}
@@ -96,7 +105,7 @@ func BenchmarkRunEmptyWorkflow(b *testing.B) {
 func BenchmarkRunTasks(b *testing.B) {
 	for _, tasks := range []int{1000, 10_000} {
 		b.Run(fmt.Sprint(tasks), func(b *testing.B) {
-			proxy, _ := benchProxy(b, readingModel(1), harness.M{"limits": harness.M{"maxTasks": tasks, "maxFanOut": tasks, "tokenBudget": 100_000_000}})
+			proxy, _ := benchProxy(b, repeating(readFile, 1), harness.M{"limits": harness.M{"maxTasks": tasks, "maxFanOut": tasks, "tokenBudget": 100_000_000}})
 			for b.Loop() {
 				mustComplete(b, proxy.Finish("run_workflow", fanOut(tasks)))
 			}

@@ -304,5 +304,9 @@ func TestClusterWithTLSAndAnAPIKey(t *testing.T) {
 	l := newClusterLab(t, obedientModel, settings(key))
 	l.Worker()
 	l.agent(harness.M{"prompt": "x"}, "completed")
-	newClusterLab(t, obedientModel, settings("another-key-0123456789")).refused(harness.M{"prompt": "x"}, "temporal.apiKey")
+	wantParts(t, l.MustRun("doctor"), "answers")
+
+	l = newClusterLab(t, obedientModel, settings("another-key-0123456789"))
+	l.refused(harness.M{"prompt": "x"}, "temporal.apiKey")
+	wantParts(t, l.Run("doctor").Stdout, "temporal.apiKey")
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -40,7 +41,12 @@ type param struct {
 	values            []any
 }
 
-func object(required []string, params ...param) json.RawMessage {
+// object returns a schema that is built on first use: every script's process also starts this package.
+func object(required []string, params ...param) func() json.RawMessage {
+	return sync.OnceValue(func() json.RawMessage { return buildObject(required, params) })
+}
+
+func buildObject(required []string, params []param) json.RawMessage {
 	s := &jsonschema.Schema{Type: "object", Properties: map[string]*jsonschema.Schema{}, Required: required}
 	for _, p := range params {
 		property := &jsonschema.Schema{Type: p.kind, Description: p.about, Enum: p.values}
@@ -108,19 +114,19 @@ func (s *Set) define(cfg *config.Config, name string) definition {
 	reads := annotations{ReadOnly: true, Idempotent: true}
 	switch name {
 	case runAgent:
-		return definition{name, agentDescription, agentSchema, starts}
+		return definition{name, agentDescription, agentSchema(), starts}
 	case runWorkflow:
-		return definition{name, workflow.Description, workflowSchema, starts}
+		return definition{name, workflow.Description, workflowSchema(), starts}
 	case getRun:
-		return definition{name, "Wait for a run and get its result. Without run_id, list the recent runs.", getSchema, reads}
+		return definition{name, "Wait for a run and get its result. Without run_id, list the recent runs.", getSchema(), reads}
 	case cancelRun:
-		return definition{name, "Stop a run. Its finished work is kept, and it can be resumed.", cancelSchema, annotations{Idempotent: true}}
+		return definition{name, "Stop a run. Its finished work is kept, and it can be resumed.", cancelSchema(), annotations{Idempotent: true}}
 	case fleetStatus:
 		return definition{name, "Show each MCP server's state, restarts and last error, and the counters of runs. Use it when a tool is missing or fails.", statusSchema, reads}
 	}
 	if profile, ok := strings.CutPrefix(name, agentPrefix); ok {
 		about := cmp.Or(cfg.Agents[profile].Description, "Hand a task to the agent "+profile+".")
-		return definition{name, task.Clip(about, maxDescription), profileSchema, starts}
+		return definition{name, task.Clip(about, maxDescription), profileSchema(), starts}
 	}
 	saved := strings.TrimPrefix(name, workflowPrefix)
 	m := s.metas.of(cfg, saved)

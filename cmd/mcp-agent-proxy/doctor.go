@@ -67,6 +67,9 @@ func (a *app) examine(ctx context.Context) ([]doctor.Finding, error) {
 		return nil, err
 	}
 	patient := doctor.Patient{Config: sys.cfg, Servers: sys.fleet.Status(), PingStore: sys.store.Ping, Editors: install.Find(ctx, a.flags, os.Environ())}
+	if sys.cluster != nil {
+		patient.PingTemporal = sys.cluster.Check
+	}
 	client, err := sys.dial(ctx, func(string) {})
 	if err != nil {
 		return nil, err

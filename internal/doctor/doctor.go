@@ -40,7 +40,9 @@ type Patient struct {
 	Servers   []upstream.Status
 	Tools     int // how many an editor is offered
 	PingStore func(context.Context) error
-	Editors   []install.Installation
+	// PingTemporal is nil without a cluster. Its error says what to do.
+	PingTemporal func(context.Context) error
+	Editors      []install.Installation
 }
 
 type exam struct {

@@ -3,7 +3,6 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"net"
 	"os/exec"
 	"slices"
 	"strings"
@@ -61,17 +60,14 @@ func (e *exam) store(ctx context.Context) {
 }
 
 func (e *exam) temporal(ctx context.Context) {
-	cfg := e.Config
-	if cfg.Temporal == nil {
+	if e.PingTemporal == nil {
 		return
 	}
-	conn, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", cfg.Temporal.Address)
-	if err != nil {
-		e.add("temporal", "", Fail, err.Error(), "start the cluster, or correct temporal.address")
+	if err := e.PingTemporal(ctx); err != nil {
+		e.add("temporal", "", Fail, err.Error(), "until then, no run can start")
 		return
 	}
-	conn.Close()
-	e.add("temporal", "", OK, cfg.Temporal.Address+" takes connections", "")
+	e.add("temporal", "", OK, e.Config.Temporal.Address+" answers", "")
 }
 
 func (e *exam) workspace(ctx context.Context) {

@@ -1,0 +1,130 @@
+package run
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/google/uuid"
+	"pgregory.net/rapid"
+
+	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/store"
+	"mcp-agent-proxy/internal/task"
+)
+
+type object = map[string]any
+
+func profiles(t *testing.T, more object) *Engine {
+	settings := object{
+		"model": "ollama/big", "fastModel": "ollama/small", "deniedTools": []string{"b__put"},
+		"runs": object{"allowedTools": []string{"@read", "a__*", "b__*", "command_test"}, "writeRoots": []string{"a", "b"}},
+		"agents": object{
+			"writer": object{"role": "builder", "writeRoots": []string{"a"}, "allowedTools": []string{"*"}, "model": "ollama/own"},
+			"reader": object{"role": "scout", "deniedTools": []string{"a__get"}},
+			"coder":  object{"acp": object{"command": "coder"}},
+		},
+	}
+	for key, value := range more {
+		settings[key] = value
+	}
+	return newEngine(t, loadConfig(t, settings))
+}
+
+// descend resolves an agent under above, or at the top if that is nil.
+func descend(e *Engine, above *spec, o task.Options) (*spec, error) {
+	cfg, l := e.config.Load(), store.Lineage{uuid.NewString()}
+	o.Prompt = "x"
+	if above == nil {
+		return e.agentSpec(cfg, e.origin(cfg, grant.Caller{}), l, o)
+	}
+	return e.agentSpec(cfg, above, l.Child(uuid.NewString()), o)
+}
+
+// Whatever options a chain of agents asks for, none gets more than the one above it.
+func TestNoOptionsWidenARight(t *testing.T) {
+	e := profiles(t, nil)
+	paths := []string{".", "a", "a/x", "b", "b/y", "c"}
+	tools := []grant.Tool{
+		{Name: "a__get", ReadOnly: true, Read: true}, {Name: "a__put"}, {Name: "b__put"}, {Name: "c__put"},
+		{Name: "command_test", Kind: grant.Command}, {Name: "write_file", Kind: grant.Writer},
+	}
+	var resolved int
+	rapid.Check(t, func(t *rapid.T) {
+		one := func(values ...string) string { return rapid.SampledFrom(values).Draw(t, "one") }
+		some := func(values ...string) []string {
+			if rapid.Bool().Draw(t, "absent") {
+				return nil
+			}
+			return rapid.SliceOfN(rapid.SampledFrom(values), 0, 2).Draw(t, "some")
+		}
+		var above *spec
+		rights := ceiling(e.config.Load(), grant.Caller{})
+		for range 8 {
+			o := task.Options{
+				Role: one("", "", "builder", "scout", "verifier", "writer"), Profile: one("", "", "", "writer", "reader", "coder"),
+				WriteRoots: some(paths...), ExactFiles: some("a/x"), Contracts: some("db"), AllowedTools: some("*", "@read", "a__*", "command_test"),
+				Worktree: rapid.Bool().Draw(t, "worktree"), InheritScope: above != nil, MaxDepth: new(rapid.IntRange(0, 9).Draw(t, "depth")),
+			}
+			s, err := descend(e, above, o)
+			if err != nil {
+				continue
+			}
+			resolved++
+			for _, tool := range tools {
+				changes := !tool.ReadOnly && (tool.Kind != grant.Command || s.Options.Role != task.Verifier)
+				if s.Grant.Allows(tool) && (!rights.Allows(tool) || changes && task.ReadOnlyRole(s.Options.Role)) {
+					t.Fatalf("%+v gained %s", o, tool.Name)
+				}
+			}
+			if i := slices.IndexFunc(paths, func(p string) bool { return s.Grant.CanWrite(p) && !rights.CanWrite(p) }); i >= 0 {
+				t.Fatalf("%+v gained writes to %s", o, paths[i])
+			}
+			if above != nil && (*s.Options.MaxDepth >= *above.Options.MaxDepth || above.Tree != nil && s.Tree == nil) || s.External && s.Tree == nil {
+				t.Fatalf("%+v got too deep, or out of a worktree", o)
+			}
+			above, rights = s, s.Grant
+		}
+	})
+	if resolved < 1000 {
+		t.Errorf("only %d options were valid", resolved)
+	}
+}
+
+func TestModelPrecedence(t *testing.T) {
+	e := profiles(t, nil)
+	parent, err := descend(e, nil, task.Options{Model: "ollama/parent", WriteRoots: []string{"a"}})
+	check(t, err)
+	for _, c := range []struct {
+		above *spec
+		o     task.Options
+		want  string
+	}{
+		{nil, task.Options{}, "ollama/big"},
+		{parent, task.Options{}, "ollama/parent"},
+		{parent, task.Options{Profile: "writer"}, "ollama/own"},
+		{parent, task.Options{Profile: "writer", ModelStrength: "same"}, "ollama/parent"},
+		{parent, task.Options{Profile: "writer", ModelStrength: "faster"}, "ollama/small"},
+		{parent, task.Options{Role: "writer", ModelStrength: "faster", Model: "ollama/named"}, "ollama/named"},
+		{parent, task.Options{Model: "haiku"}, "ollama/small"},
+		{parent, task.Options{Model: "opus"}, "ollama/parent"},
+	} {
+		if s, err := descend(e, c.above, c.o); err != nil || s.Model != c.want {
+			t.Errorf("%+v: got %+v, %v; want %s", c.o, s, err, c.want)
+		}
+	}
+}
+
+func TestDefaultProfileServesTasksThatNameNoProfileOrModel(t *testing.T) {
+	e := profiles(t, object{"defaultProfile": "coder"})
+	for _, c := range []struct {
+		o    task.Options
+		want string
+	}{
+		{task.Options{}, "coder"}, {task.Options{Role: "reviewer"}, "coder"}, {task.Options{Model: "sonnet"}, "coder"},
+		{task.Options{Role: "reader"}, "reader"}, {task.Options{Model: "ollama/x"}, ""},
+	} {
+		if s, err := descend(e, nil, c.o); err != nil || s.Options.Profile != c.want {
+			t.Errorf("%+v: got %+v, %v; want the profile %q", c.o, s, err, c.want)
+		}
+	}
+}

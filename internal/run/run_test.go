@@ -1,0 +1,178 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+	"go.uber.org/zap"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/model"
+	"mcp-agent-proxy/internal/model/modeltest"
+	"mcp-agent-proxy/internal/model/openai"
+	"mcp-agent-proxy/internal/store"
+	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/testenv"
+	"mcp-agent-proxy/upstream"
+	"mcp-agent-proxy/workflow"
+)
+
+// What users see of runs is tested through the binary, in e2e. These tests make the
+// engine's goroutines meet in one process, where the race detector watches them.
+
+func TestMain(m *testing.M) {
+	workflow.Init()
+	_ = flag.Set("rapid.seed", "1")
+	_ = flag.Set("rapid.checks", "1000")
+	goleak.VerifyTestMain(m, goleak.IgnoreCurrent())
+}
+
+var user = grant.Caller{Terminal: true}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func loadConfig(t *testing.T, settings any) *config.Config {
+	file := filepath.Join(t.TempDir(), "config.json")
+	check(t, os.WriteFile(file, encode(settings), 0o600))
+	cfg, err := config.Load(config.Flags{Config: file, Workspace: t.TempDir(), StateDir: t.TempDir()}, testenv.Env(t))
+	check(t, err)
+	return cfg
+}
+
+// newEngine is one process's engine. It is closed with the test, if not before.
+func newEngine(t *testing.T, cfg *config.Config) *Engine {
+	db, fleet := store.New("", cfg.StateDir), upstream.NewFleet(upstream.Options{})
+	fleet.Apply(cfg)
+	e := New(Options{Store: db, Fleet: fleet, Config: cfg, Log: zap.NewNop(),
+		OpenModel: func(_ string, s model.Settings) model.Model { return openai.NewChat(s) }})
+	t.Cleanup(func() {
+		e.Close(context.Background())
+		fleet.Close()
+		db.Close()
+	})
+	return e
+}
+
+func await(t *testing.T, e *Engine, id string, want task.Status) *Report {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	defer cancel()
+	check(t, e.Wait(ctx, user, id, func(Progress) {}))
+	r, err := e.Report(ctx, user, id, true)
+	check(t, err)
+	if r.Status != want {
+		t.Fatalf("want %s, got %s", want, encode(r))
+	}
+	return r
+}
+
+func TestOverlappingClaimsNeverRunTogether(t *testing.T) {
+	var mu sync.Mutex
+	writing := map[string]bool{}
+	server := modeltest.Start(t, func(r *modeltest.Request) modeltest.Reply {
+		mu.Lock()
+		defer mu.Unlock()
+		if r.Turn > 1 {
+			delete(writing, r.Prompt)
+			return modeltest.Say(r.Result())
+		}
+		for other := range writing {
+			if grant.Within(other, r.Prompt) || grant.Within(r.Prompt, other) {
+				t.Errorf("%s started while %s was held", r.Prompt, other)
+			}
+		}
+		writing[r.Prompt] = true
+		return modeltest.Reply{Delay: time.Millisecond, Calls: []modeltest.Call{{Name: "write_file", Args: map[string]string{"path": r.Prompt + "/f", "content": "x"}}}}
+	})
+	cfg := loadConfig(t, server.Config(modeltest.Chat, map[string]any{"limits": map[string]int{"maxLiveTasks": 2}}))
+	engines, ids := []*Engine{newEngine(t, cfg), newEngine(t, cfg)}, []string{}
+	for _, e := range engines {
+		id, err := e.StartWorkflow(t.Context(), user, WorkflowRequest{WriteRoots: []string{"."},
+			Script: `await parallel("a/x b a c/y a/y c b a/x".split(" ").map(p => () => task({prompt: p, writeRoots: [p]})))`})
+		check(t, err)
+		ids = append(ids, id)
+	}
+	for i, id := range ids {
+		if r := await(t, engines[1-i], id, task.Completed); r.Tasks[task.Completed] != 8 {
+			t.Errorf("tasks: %v", r.Tasks)
+		}
+	}
+}
+
+func TestStoppingAtAnyMomentLeavesAResumableRun(t *testing.T) {
+	server := modeltest.Start(t, func(r *modeltest.Request) modeltest.Reply {
+		if r.Turn == 1 && strings.HasPrefix(r.Prompt, "top") {
+			return modeltest.Use("delegate", map[string]string{"prompt": "under " + r.Prompt})
+		}
+		return modeltest.Say(r.Prompt + ";" + r.Result())
+	})
+	cfg := loadConfig(t, server.Config(modeltest.Chat, map[string]any{"limits": map[string]int{"maxLiveTasks": 4, "tokenBudget": 80_000}}))
+	var want []string
+	for n := range 12 {
+		want = append(want, fmt.Sprintf("top %d;under top %d;", n, n))
+	}
+	for round, calls := range []int{0, 1, 7, 20, 33} {
+		e := newEngine(t, cfg)
+		calls += server.Count()
+		id, err := e.StartWorkflow(t.Context(), user, WorkflowRequest{Script: `return (await parallel(Array.from({length: 12}, (_, n) => async () => {
+			await tools.list_files({}); log(budget.spent()); return task({prompt: "top " + n}) }))).join()`})
+		check(t, err)
+		testenv.Eventually(t, "model calls", func() bool { return server.Count() >= calls })
+		if round%2 == 0 {
+			e.Close(t.Context())
+		} else {
+			check(t, e.Cancel(t.Context(), user, id))
+		}
+		next := newEngine(t, cfg)
+		check(t, next.Wait(t.Context(), user, id, nil))
+		_, err = next.StartWorkflow(t.Context(), user, WorkflowRequest{Resume: id})
+		check(t, err)
+		if got := await(t, next, id, task.Completed).Answer(); got != strings.Join(want, ",") {
+			t.Errorf("round %d gave %s", round, got)
+		}
+		if m := next.Metrics(); m.ActiveRuns != 0 || m.TotalRuns != 1 {
+			t.Errorf("round %d left the counters at %+v", round, m)
+		}
+	}
+}
+
+func TestAQueuedRunCanBeCancelledOrInterrupted(t *testing.T) {
+	server := modeltest.Start(t, modeltest.Turns(modeltest.Reply{Hold: make(chan struct{})}))
+	cfg := loadConfig(t, server.Config(modeltest.Chat, nil))
+	e := newEngine(t, cfg)
+	var ids [3]string
+	for i := range ids {
+		var err error
+		ids[i], err = e.StartAgent(t.Context(), user, AgentRequest{Options: task.Options{Prompt: "x", Contracts: []string{"db"}}})
+		check(t, err)
+	}
+	testenv.Eventually(t, "the first to start", func() bool { return server.Count() == 1 })
+	check(t, e.Cancel(t.Context(), user, ids[1]))
+	await(t, e, ids[1], task.Cancelled)
+	testenv.Eventually(t, "it to stop counting as active", func() bool { return e.Metrics().ActiveRuns == 2 })
+
+	e.Close(t.Context())
+	if _, err := e.StartAgent(t.Context(), user, AgentRequest{Options: task.Options{Prompt: "x"}}); !errors.Is(err, errShutdown) {
+		t.Errorf("a closed engine answered %v", err)
+	}
+	next := newEngine(t, cfg)
+	await(t, next, ids[0], task.Interrupted)
+	if await(t, next, ids[2], task.Interrupted); server.Count() != 1 {
+		t.Errorf("%d model calls, want 1", server.Count())
+	}
+}
