@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 
 	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/wire"
 )
 
 // Why a connection ended, where that decides what happens next.
@@ -47,10 +49,16 @@ func wordf(cause error, format string, args ...any) error {
 	return &worded{fmt.Sprintf(format, args...), cause}
 }
 
-// explain words a failure for the caller. Any other error stays as it is.
+// explain words a failure for the caller. Any other error stays as it is, unless the server has quoted a secret in it.
 func (s *server) explain(err error) error {
 	f, ok := errors.AsType[*failure](err)
-	if !ok {
+	if refusal, refused := errors.AsType[*wire.Error](err); refused && !ok {
+		masked := &wire.Error{Code: refusal.Code, Message: s.redact(refusal.Message)}
+		if data := raw(s.redact(string(refusal.Data))); wire.Valid(data) { // not if the secret stood there as a number
+			masked.Data = data
+		}
+		return masked
+	} else if !ok {
 		return err
 	}
 	outcome := "The request was not delivered"
@@ -60,7 +68,7 @@ func (s *server) explain(err error) error {
 	return wordf(f, "%s: server %q %s", outcome, s.name, s.redact(f.cause.Error()))
 }
 
-var terminalEscape = regexp.MustCompile("\x1b\\[[0-9;?]*[ -/]*[@-~]")
+var terminalEscape = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\x1b\\[[0-9;?]*[ -/]*[@-~]") })
 
 // maxQuoted is how much of a line from a server is looked at. It is far more
 // than is shown, so that a secret is masked before it could be cut in two.
@@ -68,7 +76,7 @@ const maxQuoted = 16 << 10
 
 // quote makes text from a server fit for one line of a log or an error.
 func (s *server) quote(text []byte) string {
-	line := terminalEscape.ReplaceAllString(string(text[:min(len(text), maxQuoted)]), "")
+	line := terminalEscape().ReplaceAllString(string(text[:min(len(text), maxQuoted)]), "")
 	line = strings.Map(func(c rune) rune {
 		if unicode.IsControl(c) {
 			return ' '

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"flag"
@@ -31,6 +32,7 @@ type fake struct {
 	Stubborn   bool // it outlives its stdin and SIGTERM, as does a worker that it starts
 	Worker     bool
 	Delay      time.Duration // before its first answer
+	Eager      bool          // it reads its input before that delay
 	Tools      []string      // definitions, in place of the usual ones
 	Resources  []string
 	Templates  []string
@@ -84,9 +86,15 @@ func (f *fake) serveStdio() {
 		}
 		os.Stdout.Write(append(m.Append(nil), '\n'))
 	}
+	lines, wedged := wire.NewLineReader(os.Stdin), false
+	if f.Eager { // as docker does, before its container is up
+		in := bufio.NewReader(os.Stdin)
+		in.Peek(1)
+		lines = wire.NewLineReader(in)
+	}
 	time.Sleep(f.Delay)
 	f.Delay, f.broadcast = 0, send
-	for lines, wedged := wire.NewLineReader(os.Stdin), false; ; {
+	for {
 		line, err := lines.Next()
 		if err != nil {
 			return
@@ -266,6 +274,11 @@ func (f *fake) call(ctx context.Context, m wire.Message, send func(wire.Message)
 		if !sleep(ctx, d) {
 			f.set(func() { f.note("gave up") })
 			return nil, nil
+		}
+	}
+	for file := args.Get("until").Str; file != "" && sleep(ctx, 10*time.Millisecond); {
+		if _, err := os.Stat(file); err == nil {
+			break
 		}
 	}
 	switch params.Get("name").Str {

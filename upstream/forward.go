@@ -166,7 +166,7 @@ func (f *Fleet) deliver(ctx context.Context, to *route, safe bool, attempt func(
 		}
 		lost, ok := errors.AsType[*failure](err)
 		if !ok {
-			return nil, err
+			return nil, s.explain(err)
 		}
 		if tries == 1 {
 			firstFailure = time.Now()

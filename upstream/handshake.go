@@ -12,13 +12,6 @@ import (
 	"mcp-agent-proxy/internal/wire"
 )
 
-const (
-	// discoverPatience is how long a server that has read server/discover may be silent before it is sent initialize too.
-	discoverPatience = time.Second
-	// wedgePatience is how long it may then be silent on both, before it is started afresh.
-	wedgePatience = 3 * time.Second
-)
-
 // An agreement is the result of a handshake.
 type agreement struct {
 	revision     string
@@ -153,105 +146,6 @@ func (c *conn) handshake(ctx context.Context, how opening) (agreed *agreement, e
 		err = c.tell(ctx, wire.Message{Method: wire.NotifyInitialized})
 	}
 	return agreed, err
-}
-
-// findEra opens with server/discover. An old server may refuse that, ignore it,
-// exit, or never answer anything again; and a new one may just be slow.
-func (c *conn) findEra(ctx context.Context) (*agreement, error) {
-	discover := c.open(wire.MethodDiscover, nil)
-	defer c.forget(discover)
-	process, local := c.t.(*stdio)
-	scale := time.Duration(3) // where the server's start cannot be told from its silence
-	if local && c.awaitReading(ctx, process, discover) {
-		scale = 1
-	}
-	limit := c.s.startupTimeout() / 4
-
-	var modern *agreement
-	answer := discover.settled
-	select {
-	case o := <-answer:
-		agreed, err := discovered(o.result, o.err)
-		status, _ := errors.AsType[*statusError](err)
-		switch {
-		case err == nil:
-			return agreed, nil
-		case errors.Is(err, ErrUndelivered) && status == nil, status != nil && (status.isOutage() || status.code == http.StatusTooManyRequests):
-			return nil, err
-		case local && !c.isOpen():
-			return nil, redial{legacyFirst}
-		}
-		answer = nil
-	case <-time.After(min(scale*discoverPatience, limit)):
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-
-	initialize := c.open(wire.MethodInitialize, c.hello())
-	defer c.forget(initialize)
-	var wedged <-chan time.Time
-	if local && answer != nil {
-		wedged = time.After(min(scale*wedgePatience, limit))
-	}
-	var refusal error
-	for {
-		select {
-		case o := <-answer:
-			modern, _ = discovered(o.result, o.err) // if not, initialize decides
-			answer, wedged = nil, nil
-		case o := <-initialize.settled:
-			agreed, err := initialized(o.result, o.err)
-			if len(answer) > 0 {
-				o = <-answer
-				modern, _ = discovered(o.result, o.err)
-				answer = nil
-			}
-			switch {
-			case err == nil && modern != nil: // it speaks both, and has now been told both
-				return nil, redial{modernOnly}
-			case err == nil && local && answer != nil:
-				c.s.update(func(o *offer) { o.shunsDiscover = true })
-				return agreed, nil
-			case err == nil:
-				return agreed, nil
-			case local && !c.isOpen() && modern != nil:
-				return nil, redial{modernOnly}
-			case local && !c.isOpen():
-				return nil, redial{legacyFirst}
-			}
-			// Only the answer to server/discover can help now, and a server that lives gives that soon.
-			refusal, wedged = err, time.After(min(scale*wedgePatience, limit))
-		case <-wedged:
-			if refusal != nil {
-				return nil, refusal
-			}
-			return nil, redial{legacyFirst}
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-		if refusal != nil && modern != nil {
-			return modern, nil
-		} else if refusal != nil && answer == nil {
-			return nil, refusal
-		}
-	}
-}
-
-// awaitReading waits until a process has begun to read, and reports whether this system can tell.
-func (c *conn) awaitReading(ctx context.Context, process *stdio, k *call) bool {
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		if read, known := process.hasRead(); read || !known {
-			return known
-		}
-		select {
-		case o := <-k.settled:
-			k.settled <- o
-			return true
-		case <-ctx.Done():
-			return true
-		case <-time.After(pause):
-		}
-	}
 }
 
 // hello returns the params of initialize. A session learns the client's

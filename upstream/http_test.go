@@ -2,7 +2,9 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -311,6 +313,30 @@ func TestStatusOfACall(t *testing.T) {
 	})
 }
 
+func TestAnswerOverTheLimit(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		s := r.site(&fake{})
+		r.start(servers{"s": s.entry()})
+		piece := strings.Repeat("x", 1<<20)
+		for media, start := range map[string]string{"application/json": "", eventStream: "data: "} {
+			s.intercept(func(w http.ResponseWriter, _ *http.Request, m wire.Message) bool {
+				w.Header().Set("Content-Type", media)
+				fmt.Fprint(w, start, `{"result":"`)
+				for range wire.MaxMessage >> 20 {
+					io.WriteString(w, piece)
+				}
+				fmt.Fprintf(w, `","jsonrpc":"2.0","id":%s}`+"\n\n", m.ID)
+				return true
+			})
+			_, err := r.try("s__look", "{}")
+			fails(t, err, ErrUnknownOutcome, "64 MiB")
+			s.hook.Store(nil)
+			r.call("s__echo", "{}")
+		}
+		r.expect("s", Ready, 0)
+	})
+}
+
 func TestRedirectsAndSecrets(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		const secret = "hunter2-Secret-Value"
@@ -337,11 +363,14 @@ func TestRedirectsAndSecrets(t *testing.T) {
 			"moved": moved.entry("headers", key), "leaving": leaving.entry("headers", key), "echoing": echoing.entry("headers", key),
 			"old": old.entry("headers", key, "type", "sse"), "refused": {"url": "http://127.0.0.1:99/mcp?api_key=" + secret},
 		})
-		r.call("moved__echo", "{}")
+		_, err := r.try("moved__fail", `{"key":"`+secret+`"}`)
+		if refusal, ok := errors.AsType[*wire.Error](err); !ok || string(refusal.Data) != `{"key":"[redacted]"}` {
+			t.Errorf("error = %#v", err)
+		}
 		equal(t, "requests to the other origin", len(elsewhere.times()), 0)
 		contains(t, r.status("leaving").LastError, "redirect to "+elsewhere.url, "mcpServers.leaving.url")
 		contains(t, r.status("old").LastError, "outside its own origin")
-		_, err := r.try("echoing__echo", "{}")
+		_, err = r.try("echoing__echo", "{}")
 		fails(t, err, ErrUndelivered, "bad key [redacted]")
 		if all := fmt.Sprint(r.Status(), r.logged()); strings.Contains(all, secret) {
 			t.Errorf("the secret is in:\n%s", all)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"mcp-agent-proxy/internal/wire"
 )
@@ -61,13 +62,15 @@ var (
 	schemaShape = shape{
 		"type":     func(v raw) bool { return isTypeName(v) || arrayOf(isTypeName)(v) },
 		"enum":     func(v raw) bool { return isArray(v) && len(slices.Collect(wire.Elements(v))) > 0 },
-		"pattern":  func(v raw) bool { return isString(v) && !foreignPattern.MatchString(wire.String(v)) },
+		"pattern":  func(v raw) bool { return isString(v) && !foreignPattern().MatchString(wire.String(v)) },
 		"required": isArray, "properties": wire.IsObject, "allOf": isArray, "anyOf": isArray, "oneOf": isArray, "format": isString,
 		"minimum": isNumber, "maximum": isNumber, "exclusiveMinimum": isNumber, "exclusiveMaximum": isNumber,
 		"minLength": isNumber, "maxLength": isNumber, "minItems": isNumber, "maxItems": isNumber,
 	}
 	// foreignPattern finds the syntax of Python, Go and PCRE that JavaScript's regular expressions refuse.
-	foreignPattern = regexp.MustCompile(`(?:^|[^\\])(?:\\\\)*(?:\(\?(?:P|[imsx]+\))|\\[AZz_ #@:"'])`)
+	foreignPattern = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?:^|[^\\])(?:\\\\)*(?:\(\?(?:P|[imsx]+\))|\\[AZz_ #@:"'])`)
+	})
 )
 
 // schemaFault names what keeps a schema from compiling, or returns "". The

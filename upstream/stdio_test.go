@@ -38,11 +38,14 @@ func TestEraOfAProcess(t *testing.T) {
 		fake      *fake
 		pin, want string
 	}{
-		"both eras":             {&fake{Modern: true}, "", wire.Latest},
-		"both, slow to start":   {&fake{Modern: true, Delay: 1500 * time.Millisecond}, "", wire.Latest},
-		"modern only and slow":  {&fake{Modern: true, NoLegacy: true, Delay: 1500 * time.Millisecond}, "", wire.Latest},
-		"pinned to an old one":  {&fake{Modern: true}, wire.Rev20241105, wire.Rev20241105},
-		"pinned to the new one": {&fake{}, wire.Latest, ""},
+		"both eras":              {&fake{Modern: true}, "", wire.Latest},
+		"both, slow to start":    {&fake{Modern: true, Delay: 1500 * time.Millisecond}, "", wire.Latest},
+		"modern only and slow":   {&fake{Modern: true, NoLegacy: true, Delay: 1500 * time.Millisecond}, "", wire.Latest},
+		"both, slow to answer":   {&fake{Modern: true, Eager: true, Delay: 1500 * time.Millisecond}, "", wire.Latest},
+		"modern, slow to answer": {&fake{Modern: true, NoLegacy: true, Eager: true, Delay: 1500 * time.Millisecond}, "", wire.Latest},
+		"old, slow to answer":    {&fake{Eager: true, Delay: 1500 * time.Millisecond}, "", wire.LatestLegacy},
+		"pinned to an old one":   {&fake{Modern: true}, wire.Rev20241105, wire.Rev20241105},
+		"pinned to the new one":  {&fake{}, wire.Latest, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -163,14 +166,24 @@ func TestServersThatCannotStart(t *testing.T) {
 	fails(t, err, ErrNotFound, "good__echo")
 }
 
+// probeFast makes the probes of "s" impatient. Only a server that is meant to be silent can stand that on a loaded machine.
+func (r *rig) probeFast(entries servers) {
+	r.Apply(r.load(entries, M{"liveness": M{"probeEvery": "100ms", "probeTimeout": "100ms"}}))
+	wake(r.Current().byName["s"].conn.Load().suspect)
+}
+
 func TestBusyServerIsSpared(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	entries := servers{"s": r.process(&fake{Serial: true})}
-	r.start(entries, M{"liveness": M{"probeEvery": "200ms", "probeTimeout": "300ms"}})
-	pid := r.status("s").PID
-	r.call("s__sleep", `{"after":"2s"}`)
-	contains(t, r.logged(), "missed a probe")
+	r, f := newRig(t), &fake{Serial: true}
+	entries, release := servers{"s": r.process(f)}, filepath.Join(t.TempDir(), "release")
+	pid := r.start(entries).status("s").PID
+	wait, _ := r.begin(nil, "s__sleep", fmt.Sprintf(`{"until":%q}`, release))
+	testenv.Eventually(t, "the server to be busy", func() bool { return f.count("tools/call") == 1 })
+	r.probeFast(entries)
+	testenv.Eventually(t, "many misses", func() bool { return strings.Count(r.logged(), "missed a probe") >= 2*fatalMisses })
+	r.start(entries)
+	os.WriteFile(release, nil, 0o600)
+	equal(t, "error", wait(), nil)
 	equal(t, "pid", r.status("s").PID, pid)
 }
 

@@ -66,11 +66,12 @@ func TestUnreadCallIsSentAgain(t *testing.T) {
 func TestFrozenProcessIsReplaced(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.start(servers{"s": r.process(&fake{})}, M{"liveness": M{"probeEvery": "50ms", "probeTimeout": "400ms"}})
-	pid := r.status("s").PID
+	entries := servers{"s": r.process(&fake{})}
+	pid := r.start(entries).status("s").PID
 	r.signal("s", syscall.SIGSTOP)
-	testenv.Eventually(t, "a restart", func() bool { return r.status("s").Restarts > 0 })
-	r.call("s__echo", "{}")
+	r.probeFast(entries)
+	testenv.Eventually(t, "the verdict", func() bool { return r.status("s").State != Ready || r.status("s").Restarts > 0 })
+	r.start(entries).call("s__echo", "{}")
 	contains(t, r.status("s").LastError, "missed 3 probes")
 	equal(t, "the frozen process lives", testenv.Alive(pid), false)
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,7 +39,7 @@ func (t *streamable) header(accept string) http.Header {
 // Servers built on the TypeScript SDK's examples answer an unknown session with 400, not 404, and with this code.
 const codeTransport = -32000
 
-var aboutSession = regexp.MustCompile(`(?i)session|not initialized`)
+var aboutSession = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)session|not initialized`) })
 
 func (t *streamable) post(ctx context.Context, m wire.Message, schema raw) (*http.Response, error) {
 	h := t.header("application/json, " + eventStream)
@@ -58,7 +59,7 @@ func (t *streamable) post(ctx context.Context, m wire.Message, schema raw) (*htt
 	case http.StatusNotFound:
 		lost = !answered || reply.Error.Code != wire.CodeMethodNotFound
 	case http.StatusBadRequest: // one that names the request may come from its handler, unless it has the transport's own code
-		lost = (!answered || reply.Error.Code == codeTransport) && aboutSession.Match(status.body)
+		lost = (!answered || reply.Error.Code == codeTransport) && aboutSession().Match(status.body)
 	}
 	if lost && h[wire.HeaderSession] != nil {
 		t.c.lose(errSessionLost)

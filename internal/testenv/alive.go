@@ -17,6 +17,6 @@ func Alive(pid int) bool {
 	if err != nil || pid <= 0 {
 		return false
 	}
-	defer process.Release()
+	defer func() { _ = process.Release() }()
 	return runtime.GOOS == "windows" || process.Signal(syscall.Signal(0)) == nil
 }
