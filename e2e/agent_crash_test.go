@@ -48,7 +48,7 @@ func queryStore[T any](t *testing.T, db *sql.DB, query string) (value T) {
 	return value
 }
 
-func TestAgentWhoseJournalFails(t *testing.T) {
+func TestLocalAgentWhoseJournalFails(t *testing.T) {
 	t.Parallel()
 	ledger := newLedger(t)
 	lab := newLocalAgentLab(t, obedientModel, ledger.permissive())
@@ -59,6 +59,28 @@ func TestAgentWhoseJournalFails(t *testing.T) {
 	wantParts(t, run.Get("checkpoint_errors.0").Str, "the disk is full")
 	if len(ledger.added()) > 0 || run.Get("usage.output_tokens").Int() == 0 {
 		t.Errorf("the server got %v; usage %s", ledger.added(), run.Get("usage"))
+	}
+}
+
+func TestAgentKilledDuringAChangeDoesNotRepeatIt(t *testing.T) {
+	t.Parallel()
+	ledger := newLedger(t)
+	ledger.offer("mute", nil, func(ctx context.Context, args gjson.Result) string {
+		ledger.add(args)
+		select {
+		case <-ctx.Done():
+		case <-t.Context().Done():
+		}
+		return "too late"
+	})
+	lab := newAgentLab(t, obedientModel, ledger.permissive())
+	id := lab.begin(harness.M{"allowed_tools": []string{"l__*"}, "prompt": orders(`l__add {"n":1} & l__mute {"n":2} & l__add {"n":3}`)}, 1)
+	testenv.Eventually(t, "the second change", func() bool { return len(ledger.added()) == 2 })
+	lab.Process.Kill()
+	run := lab.expect(lab.Connect().Recover("run_agent", id), "completed", "note: unknown outcome")
+	wantAnswers(t, run, "added 1", "!outcome is unknown", "added 3")
+	if !slices.Equal(ledger.added(), []string{"1", "2", "3"}) || lab.model.Count() != 2 {
+		t.Errorf("the server got %v, and the model %d calls", ledger.added(), lab.model.Count())
 	}
 }
 
@@ -177,7 +199,7 @@ func (c *crashLab) resume(id, answer string, modelCalls int, inDoubt bool) {
 	}
 }
 
-func TestAgentSurvivesAKillAtEveryBoundary(t *testing.T) {
+func TestLocalAgentSurvivesAKillAtEveryBoundary(t *testing.T) {
 	t.Parallel()
 	whole := newCrashLab(t, 0)
 	answer := whole.await(whole.start(), "completed").Get("result").Str

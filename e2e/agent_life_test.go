@@ -181,7 +181,7 @@ func TestAgentIsResumedByOneProcessOnly(t *testing.T) {
 	}
 }
 
-func TestAgentIsInterruptedByAShutdown(t *testing.T) {
+func TestLocalAgentIsInterruptedByAShutdown(t *testing.T) {
 	t.Parallel()
 	for how, stop := range map[string]func(*harness.Process){
 		"SIGTERM":      func(p *harness.Process) { p.Signal(syscall.SIGTERM) },

@@ -143,7 +143,7 @@ func TestAgentInAWorktreeLeavesTheCheckoutAlone(t *testing.T) {
 	}
 }
 
-func TestAgentCannotTouchTheProxysOwnFiles(t *testing.T) {
+func TestLocalAgentCannotTouchTheProxysOwnFiles(t *testing.T) {
 	t.Parallel()
 	model := modeltest.Start(t, obedientModel)
 	s := harness.New(t, model.Config(modeltest.Anthropic, harness.M{"runs": harness.M{"writeRoots": []string{"."}}}))
@@ -190,7 +190,7 @@ func TestAgentResumesUnderTodaysRights(t *testing.T) {
 	}
 	config["auth"] = tokens("l__*")
 	model := modeltest.Start(t, obedientModel)
-	s := harness.New(t, model.Config(modeltest.Anthropic, config))
+	s := harness.Scenario(t, model.Config(modeltest.Anthropic, config))
 	as := func(token string) *agentLab { return &agentLab{s, harness.Client{}.HTTP(s.HTTP(), token), t, model} }
 	prompt := orders(`l__add {"n":1} & l__peek {} & l__browse {}`)
 	run := as(wide).agent(harness.M{"allowed_tools": []string{"l__*"}, "prompt": prompt}, "completed")
