@@ -38,7 +38,7 @@ func render(r *run.Report, offset int) (reply, error) {
 	p, shown, whole := page{Report: r}, answer, answer
 	if len(encode(r)) > maxResult {
 		lists := listsOf(r)
-		if shorten(r, max(maxResult-len(answer), minLists)) {
+		if shorten(r, max(maxResult-len(r.Result), minLists)) {
 			whole += listsFollow + lists
 		}
 	}
@@ -46,11 +46,14 @@ func render(r *run.Report, offset int) (reply, error) {
 		return reply{}, fmt.Errorf("offset %d is past the end of the result, which has %d bytes; start again without one", offset, len(whole))
 	}
 	end := len(answer)
-	if offset > 0 || len(answer) > pageSize && len(encode(r)) > maxResult {
+	if offset > 0 || len(r.Result) > pageSize && len(encode(r)) > maxResult {
 		if offset >= len(answer) { // a page holds the answer or the lists, never both
 			end = len(whole)
 		}
 		offset, end = runeStart(whole, offset), runeStart(whole, min(offset+pageSize, end))
+		for len(encode(whole[offset:end])) > pageSize+len(`""`) { // escapes take room too
+			end = runeStart(whole, end-(end-offset)/8)
+		}
 		shown = whole[offset:end]
 		r.Result = encode(shown)
 	}

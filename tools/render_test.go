@@ -1,0 +1,91 @@
+package tools
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"mcp-agent-proxy/internal/run"
+	"mcp-agent-proxy/internal/task"
+)
+
+// randomReport returns the same report for the same seed, and the texts that its lists hold.
+func randomReport(seed uint64) (r *run.Report, entries []string) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	pick := func(sizes ...int) int { return sizes[random.IntN(len(sizes))] }
+	text := func(size int) string {
+		unit := []string{"a", "é", "😀", "\"\n", "\x01", "word "}[random.IntN(6)]
+		return strings.Repeat(unit, size/len(unit))
+	}
+	entry := func(size int) string {
+		entries = append(entries, fmt.Sprintf("<%d>%s</>", len(entries), text(size)))
+		return entries[len(entries)-1]
+	}
+	r = &run.Report{RunID: "id", Status: task.Completed, WorkflowReport: &run.WorkflowReport{}}
+	answer := text(pick(0, 10, pageSize-1, pageSize, pageSize+1, maxResult, 2*pageSize, 70_001))
+	if r.Result = encode(answer); random.IntN(2) == 0 {
+		r.Result = encode([]string{answer})
+	}
+	for range pick(0, 2, 100) {
+		r.Failures = append(r.Failures, task.Failure{Error: entry(pick(10, 1000))})
+	}
+	for range pick(0, 2, 30) {
+		r.Branches = append(r.Branches, task.Branch{Apply: entry(200)})
+	}
+	for range pick(0, 3) {
+		r.Steps = append(r.Steps, task.Step{Observation: entry(pick(10, 600, 30_000))})
+	}
+	for range pick(0, 2, 300) {
+		r.Log = append(r.Log, entry(pick(10, 100)))
+	}
+	return r, entries
+}
+
+func TestPagesLoseNothing(t *testing.T) {
+	for seed := range uint64(30) {
+		whole, entries := randomReport(seed)
+		var results, firstText string
+		for offset := new(0); offset != nil; {
+			r, _ := randomReport(seed)
+			answer, err := render(r, *offset)
+			if err != nil {
+				t.Fatalf("seed %d: %v", seed, err)
+			}
+			p := answer.data.(page)
+			if size := max(len(answer.text), len(encode(p))); size > maxResult+1000 || !utf8.ValidString(answer.text) {
+				t.Fatalf("seed %d: the page at %d has %d bytes, or a broken character", seed, *offset, size)
+			}
+			if !strings.HasPrefix(answer.text, p.Answer()) || p.NextOffset != nil && !strings.Contains(answer.text, fmt.Sprintf(`"offset": %d}`, *p.NextOffset)) {
+				t.Fatalf("seed %d: the text at %d does not say what the data does", seed, *offset)
+			}
+			if *offset == 0 {
+				firstText = answer.text
+			}
+			results, offset = results+p.Answer(), p.NextOffset
+		}
+		if !strings.HasPrefix(results, whole.Answer()) {
+			t.Errorf("seed %d: the pages do not add up to the answer", seed)
+		}
+		if i := slices.IndexFunc(entries, func(e string) bool { return !strings.Contains(results, e) && !strings.Contains(firstText, e) }); i >= 0 {
+			t.Errorf("seed %d: entry %d is on no page", seed, i)
+		}
+	}
+}
+
+func TestShortResultKeepsItsType(t *testing.T) {
+	r := &run.Report{Result: json.RawMessage(`{"n":9223372036854775807}`), WorkflowReport: &run.WorkflowReport{Log: slices.Repeat([]string{"line"}, 10_000)}}
+	answer, err := render(r, 0)
+	if p := answer.data.(page); err != nil || string(p.Result) != `{"n":9223372036854775807}` || p.NextOffset == nil {
+		t.Errorf("beside a long log, the page is %.200s, %v", encode(p), err)
+	}
+}
+
+func TestOffsetPastTheEnd(t *testing.T) {
+	if _, err := render(&run.Report{Result: encode("short")}, 6); err == nil || !strings.Contains(err.Error(), "has 5 bytes") {
+		t.Error(err)
+	}
+}
