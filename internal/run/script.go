@@ -208,8 +208,9 @@ func (s *script) goLive() {
 	s.openQueue()
 }
 
-// post journals how a request ended, and lines that up for the script.
-func (s *script) post(o outcomeRecord, end task.Completion) {
+// post journals how a request ended, announces that, and lines it up for the
+// script. So whoever has seen the news can count on the journal, and on its order.
+func (s *script) post(o outcomeRecord, end task.Completion, news ...task.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	o.Outcome.ID, o.Outcome.Completion, o.Admitted = o.ID, end, int(s.admitted.Load())
@@ -219,6 +220,9 @@ func (s *script) post(o outcomeRecord, end task.Completion) {
 	e := entry(outcomeKind, o)
 	e.Step = true
 	_ = s.record(e) // a failure is listed in the result
+	for _, event := range news {
+		s.announce(event)
+	}
 	s.arrived = append(s.arrived, o)
 	s.news.ring()
 }

@@ -202,8 +202,7 @@ func (s *script) postTask(t queued, res *result, o outcomeRecord) {
 	if o.Reused && event.Message == "" {
 		event.Message = "reused"
 	}
-	s.announce(event)
-	s.post(o, res.Completion)
+	s.post(o, res.Completion, event)
 }
 
 // spentByRun reports whether the pool that stopped a task was the run's, not its own.
