@@ -9,10 +9,12 @@ import (
 	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/tidwall/gjson"
 
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/grant"
 	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/wire"
 	"mcp-agent-proxy/workflow"
 )
 
@@ -41,6 +43,14 @@ type param struct {
 	values            []any
 }
 
+func (p param) schema() *jsonschema.Schema {
+	s := &jsonschema.Schema{Type: p.kind, Description: p.about, Enum: p.values}
+	if p.kind == "array" {
+		s.Items = &jsonschema.Schema{Type: "string"}
+	}
+	return s
+}
+
 // object returns a schema that is built on first use: every script's process also starts this package.
 func object(required []string, params ...param) func() json.RawMessage {
 	return sync.OnceValue(func() json.RawMessage { return buildObject(required, params) })
@@ -49,11 +59,7 @@ func object(required []string, params ...param) func() json.RawMessage {
 func buildObject(required []string, params []param) json.RawMessage {
 	s := &jsonschema.Schema{Type: "object", Properties: map[string]*jsonschema.Schema{}, Required: required}
 	for _, p := range params {
-		property := &jsonschema.Schema{Type: p.kind, Description: p.about, Enum: p.values}
-		if p.kind == "array" {
-			property.Items = &jsonschema.Schema{Type: "string"}
-		}
-		s.Properties[p.name], s.PropertyOrder = property, append(s.PropertyOrder, p.name)
+		s.Properties[p.name], s.PropertyOrder = p.schema(), append(s.PropertyOrder, p.name)
 	}
 	return encode(s)
 }
@@ -130,7 +136,22 @@ func (s *Set) define(cfg *config.Config, name string) definition {
 	}
 	saved := strings.TrimPrefix(name, workflowPrefix)
 	m := s.metas.of(cfg, saved)
-	return definition{name, task.Clip(cmp.Or(m.Description, "Run the saved workflow "+saved+"."), maxDescription), m.toolSchema(), starts}
+	schema := m.toolSchema()
+	if starts.Destructive {
+		schema = withParams(schema, toolsParam, rootsParam)
+	}
+	return definition{name, task.Clip(cmp.Or(m.Description, "Run the saved workflow "+saved+"."), maxDescription), schema, starts}
+}
+
+// withParams adds to an object's schema those params whose names it does not use.
+func withParams(schema json.RawMessage, params ...param) json.RawMessage {
+	properties := json.RawMessage(cmp.Or(gjson.GetBytes(schema, "properties").Raw, "{}"))
+	for _, p := range params {
+		if !gjson.GetBytes(properties, p.name).Exists() {
+			properties = wire.Set(properties, p.name, encode(p.schema()))
+		}
+	}
+	return wire.Set(schema, "properties", properties)
 }
 
 // runsMayChange reports whether the config lets a client's run do more than read.

@@ -66,13 +66,18 @@ func (c *call) runWorkflow(ctx context.Context) (reply, error) {
 	return c.startWorkflow(ctx, req, until)
 }
 
-// runSaved takes the call's arguments as the script's args.
+// runSaved takes the call's arguments as the script's args, but for its wait and its rights.
 func (c *call) runSaved(ctx context.Context) (reply, error) {
 	req := run.WorkflowRequest{Name: strings.TrimPrefix(c.name, workflowPrefix)}
 	shape := c.metas.of(c.cfg, req.Name).shape()
 	until := c.arrived.Add(defaultWaitSecs * time.Second)
 	if _, taken := shape.Properties["wait_secs"]; !taken {
 		until = c.deadline()
+	}
+	for name, into := range map[string]*[]string{toolsParam.name: &req.AllowedTools, rootsParam.name: &req.WriteRoots} {
+		if _, taken := shape.Properties[name]; !taken && c.args.rest[name] != nil {
+			*into = c.args.list(name)
+		}
 	}
 	err := c.args.err
 	if req.Args = encode(c.args.rest); !shape.isObject() {
