@@ -13,6 +13,7 @@ import (
 
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/upstream"
 )
 
 // A lead is what a driver shares with the children that it drives itself.
@@ -166,7 +167,7 @@ func (d *driver) attempt(ctx context.Context) (res *result) {
 
 // prepare waits for the fleet, and checks that this process has what the run needs.
 func (d *driver) prepare(ctx context.Context) error {
-	if err := cmp.Or(ctx.Err(), d.fleet.Wait(ctx)); err != nil {
+	if err := cmp.Or(ctx.Err(), d.awaitFleet(ctx)); err != nil {
 		return err
 	}
 	cfg, s := d.config.Load(), d.spec
@@ -189,6 +190,21 @@ func (d *driver) prepare(ctx context.Context) error {
 		d.notes.add(fmt.Sprintf("token_budget was lowered to %d, the config's limits.tokenBudget", d.row.Budget))
 	}
 	return nil
+}
+
+// awaitFleet waits for the servers' first start, and says so if that takes long, as a download does.
+func (d *driver) awaitFleet(ctx context.Context) error {
+	brief, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	if d.fleet.Wait(brief) == nil {
+		return nil
+	}
+	for _, status := range d.fleet.Status() {
+		if status.State == upstream.Starting && d.top() && d.spec.maySee(d.config.Load().Servers[status.Name].Prefix) {
+			d.announce(task.Event{Kind: task.LogEvent, Message: fmt.Sprintf("waiting for the server %q to start", status.Name)})
+		}
+	}
+	return d.fleet.Wait(ctx)
 }
 
 // place names where the run is driven, for errors.
