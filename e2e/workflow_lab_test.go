@@ -222,6 +222,7 @@ func (l *workflowLab) shell(line string) string {
 // commit makes the workspace a repository that holds its files.
 func (l *workflowLab) commit() {
 	l.t.Helper()
+	testenv.Need(l.t, "git", "install git")
 	l.shell("git init -qb main; git add -A; git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m first")
 }
 
