@@ -48,7 +48,7 @@ func (l Limits) explain(b breach) error {
 	case memoryBreach:
 		return fmt.Errorf("the script passed its memory limit of %d MB; keep less data, or raise limits.scriptMemoryMB", l.MemoryMB)
 	case cpuBreach:
-		return fmt.Errorf("the script passed its CPU time limit of %v; look for an endless loop or a slow regular expression, or raise limits.scriptCPUSecs", l.CPU)
+		return fmt.Errorf("the script passed its CPU time limit of %v; look for an endless loop or a slow regular expression, or raise limits.scriptCpuSecs", l.CPU)
 	default:
 		return fmt.Errorf("the script passed its stack limit (%d nested calls, or %d MB of memory for nested data); look for endless recursion, or data that contains itself", maxCallDepth, maxGoStack>>20)
 	}
