@@ -49,7 +49,7 @@ func TestExampleSurvey(t *testing.T) {
 	l := newExampleLab(t, "survey", sayDid)
 	l.Env = append(l.Env, "SURVEY_FILE="+filepath.Join(l.Dir, "survey.jsonl"))
 	l.WriteFile("main.go", "package main\n\n// TODO: greet\n")
-	l.WriteFile("web/my app é.ts", "let a;\r\nlet b;")
+	l.WriteFile("web/my app é.ts", "let a;\r\n"+`let b = "// TODO: only a string";`)
 	l.WriteFile("node_modules/x/x.js", "// TODO: not ours\n")
 	l.WriteFile("big.js", strings.Repeat("x\n", 300_000))
 	survey := func(want ...string) {
@@ -61,7 +61,7 @@ func TestExampleSurvey(t *testing.T) {
 			}
 		}
 	}
-	survey(": 5 lines in 2 source files\n", "3  Go, 1 file", "2  web/my app é.ts", "main.go:3  TODO: greet", "1 file: over 512 KB", "Run the survey again")
+	survey(": 5 lines in 2 source files\n", "3  Go, 1 file", "2  web/my app é.ts", "XXX)\n  main.go:3  TODO: greet\n\n", "1 file: over 512 KB", "Run the survey again")
 	l.WriteFile("main.go", "package main\n\n// FIXME: leave\nfunc main() {}\n")
 	survey("+1  main.go", "New notes\n  main.go:3  FIXME: leave", "Notes that are gone\n  main.go:3  TODO: greet")
 	if l.model.Count() > 0 {

@@ -104,8 +104,9 @@ async function count({ path, language }) {
   const notes = !/TODO|FIXME|HACK|XXX/.test(text)
     ? []
     : lines.flatMap((line, i) => {
-        const note = line.match(NOTE)?.[1];
-        return note ? [{ line: i + 1, text: note.trim().slice(0, 100) }] : [];
+        const note = line.match(NOTE);
+        const inString = note && line.slice(0, note.index).split(/(?<!\\)"/).length % 2 === 0;
+        return note && !inString ? [{ line: i + 1, text: note[1].trim().slice(0, 100) }] : [];
       });
   return { path, language, lines: lines.length, notes };
 }
