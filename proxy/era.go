@@ -10,6 +10,9 @@ import (
 
 // adaptResult gives a result the members that the client's era asks for, and takes away those that it does not know.
 func (r *request) adaptResult(result json.RawMessage) json.RawMessage {
+	if !r.modern && !wire.MayHave(result, "resultType") {
+		return result
+	}
 	var resultType, ttl, meta, structured, content json.RawMessage
 	for key, value := range wire.Members(result) {
 		switch key {

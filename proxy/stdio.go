@@ -19,6 +19,8 @@ const (
 	lastCalls = 3 * time.Second
 	// lastWords is how long a client has to read its last replies.
 	lastWords = time.Second
+	// maxSpare bounds the goroutines that wait for their turn to read.
+	maxSpare = 32
 )
 
 // ServeStdio serves one client until in ends, out fails, ctx ends or the proxy
@@ -36,7 +38,8 @@ func (p *Proxy) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) err
 		return err
 	}}
 	ended := make(chan struct{})
-	c := &stdioConn{client: client{session: s, out: s.stream, gone: ended}, p: p, lines: wire.NewLineReader(in), idle: make(chan struct{}, 1), ended: ended}
+	c := &stdioConn{client: client{session: s, out: s.stream, gone: ended}, p: p, lines: wire.NewLineReader(in),
+		idle: make(chan struct{}, 1), turn: make(chan struct{}), ended: ended}
 	go c.read()
 
 	var err error
@@ -69,12 +72,14 @@ type stdioConn struct {
 	lines *wire.LineReader
 	busy  atomic.Int32  // messages taken and not yet answered
 	idle  chan struct{} // woken when busy falls to zero
+	turn  chan struct{} // hands the reading to a spare goroutine
+	spare atomic.Int32
 	ended chan struct{}
 	err   error // set before ended is closed
 }
 
-// read takes messages until one is a request. Then it passes the reading on to a
-// new goroutine and runs the request itself, which thus waits for no scheduler.
+// read takes messages until one is a request. Then it passes the reading on to
+// another goroutine and runs the request itself, which thus waits for no scheduler.
 func (c *stdioConn) read() {
 	for c.session.ctx.Err() == nil {
 		c.out.awaitRoom(c.session.ctx)
@@ -87,15 +92,33 @@ func (c *stdioConn) read() {
 		c.busy.Add(1)
 		work := c.take(line, err)
 		if work != nil {
-			go c.read()
+			select {
+			case c.turn <- struct{}{}:
+			default:
+				go c.read()
+			}
 			work()
 		}
 		if c.busy.Add(-1) == 0 {
 			wake(c.idle)
 		}
-		if work != nil {
+		if work != nil && !c.awaitTurn() {
 			return
 		}
+	}
+}
+
+// awaitTurn keeps a few goroutines for reading again, since a new one must first grow its stack.
+func (c *stdioConn) awaitTurn() bool {
+	defer c.spare.Add(-1)
+	if c.spare.Add(1) > maxSpare {
+		return false
+	}
+	select {
+	case <-c.turn:
+		return true
+	case <-c.session.ctx.Done():
+		return false
 	}
 }
 

@@ -109,8 +109,7 @@ func (f *Fleet) callTool(ctx context.Context, r *request, name string) (raw, err
 		return c.converse(ctx, r, member("name", wire.Quote(to.original)), to.tool.InputSchema)
 	})
 	if f.onCall != nil {
-		// A search is far quicker than a walk through a large result.
-		failed := err != nil || bytes.Contains(result, []byte("isError")) && isTrue(wire.Get(result, "isError"))
+		failed := err != nil || wire.MayHave(result, "isError") && isTrue(wire.Get(result, "isError"))
 		f.onCall(judged.Server, judged.Name, time.Since(began), failed)
 	}
 	return result, err

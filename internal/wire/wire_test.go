@@ -54,6 +54,14 @@ func TestEditLeavesOneOfARepeatedKey(t *testing.T) {
 	}
 }
 
+func TestMayHave(t *testing.T) {
+	for object, want := range map[string]bool{`{"isError" : true}`: true, `{"text":"{\"isError\":true}"}`: false, `{}`: false} {
+		if got := MayHave([]byte(object), "isError"); got != want {
+			t.Errorf("%s: got %v", object, got)
+		}
+	}
+}
+
 type letters struct{}
 
 func (letters) Read(p []byte) (int, error) {
