@@ -166,6 +166,7 @@ func (all results) print(w io.Writer, idle time.Duration) error {
 		}
 		fmt.Fprintf(out, "%s\t%.1f\t%s\t%s\t%s\t%s\n", row.title, ours, against, ratio, target, verdict)
 	}
+	fmt.Fprintf(out, "stdio: private part of the resident memory (MB)\t%.1f\t\t\t\t\n", all.median(overStdio, func(r report) float64 { return r.IdleOwnMB }))
 	if idle > 0 {
 		fmt.Fprintf(out, "stdio: CPU in %v idle (ms; one run)\t%.0f\t\t\tnone, in ticks of 10\t\n", idle, all[overStdio][0].IdleCPUMS)
 	}

@@ -32,6 +32,7 @@ type figures struct {
 type report struct {
 	ReadyMS    float64 `json:"ready_ms"`
 	IdleMB     float64 `json:"idle_rss_mb"`
+	IdleOwnMB  float64 `json:"idle_private_mb"` // the rest is the binary, which processes share
 	IdleCPUMS  float64 `json:"idle_cpu_ms"`
 	ListMS     float64 `json:"list_ms"`
 	Small      figures `json:"small_x1"`
@@ -93,13 +94,13 @@ func (s subject) measure(each, idle time.Duration) (r report, err error) {
 		return r, err
 	}
 	r.ReadyMS = milliseconds(time.Since(started))
+	time.Sleep(time.Second) // for the work that follows a start
 	if idle > 0 {
-		time.Sleep(time.Second) // for the work that follows a start
 		before := cpuTime(p.Pid())
 		time.Sleep(idle)
 		r.IdleCPUMS = milliseconds(cpuTime(p.Pid()) - before)
 	}
-	r.IdleMB = memoryMB(p.Pid(), "VmRSS:")
+	r.IdleMB, r.IdleOwnMB = memoryMB(p.Pid(), "VmRSS:"), memoryMB(p.Pid(), "RssAnon:")
 
 	var lists []float64
 	for range 21 {

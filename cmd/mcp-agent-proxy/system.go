@@ -96,6 +96,7 @@ func (s *system) start() {
 
 // startDaemon is start for a process that stays: it also follows the config, and shows its fleet in the store.
 func (s *system) startDaemon() {
+	releasePages()
 	s.log.Info("starting", zap.String("version", version()), zap.String("config", s.cfg.Path),
 		zap.String("workspace", s.cfg.Workspace), zap.Int("servers", len(s.cfg.Servers)))
 	s.start()
