@@ -132,6 +132,22 @@ func TestListChanges(t *testing.T) {
 	})
 }
 
+func TestServerThatAnnouncesNothing(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		s := r.site(&fake{Quiet: true, Tools: plainTools("old"), Delay: time.Second})
+		r.Apply(r.load(servers{"s": s.entry()}))
+		_, found := r.Tool(t.Context(), "s__old")
+		equal(t, "a tool of a server that was still starting is found", found, true)
+
+		s.set(func() { s.Tools = plainTools("new") })
+		pass(quietListAge)
+		r.Fresh(t.Context(), wire.MethodListTools)
+		pass(time.Second)
+		equal(t, "tools", toolNames(r.Current()), "s__new")
+		equal(t, "notices", len(r.told(wire.NotifyToolsChanged)), 2)
+	})
+}
+
 func TestBusyServerHoldsUpOneListBriefly(t *testing.T) {
 	eachEra(t, func(t *testing.T, r *rig, s *site) {
 		s.intercept(freeze)

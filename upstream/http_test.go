@@ -143,6 +143,21 @@ func TestAnHourOf401And503(t *testing.T) {
 	})
 }
 
+func TestCallsDoNotHammerADeadServer(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		s := r.site(&fake{})
+		s.intercept(answerAll(http.StatusServiceUnavailable, ""))
+		r.start(servers{"s": s.entry()})
+		for end := time.Now().Add(time.Minute); time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
+			_, err := r.try("s__echo", "{}")
+			fails(t, err, ErrUndelivered, "HTTP 503")
+		}
+		if n := len(s.times()); n > 40 {
+			t.Errorf("%d attempts in a minute", n)
+		}
+	})
+}
+
 func TestBackoffBeginsAnewAfterAStableMinute(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		s := r.site(&fake{})

@@ -303,6 +303,7 @@ func (s *site) intercept(hook func(http.ResponseWriter, *http.Request, wire.Mess
 
 // hangUp cuts every connection.
 func (s *site) hangUp() {
+	synctest.Wait() // for those that are being opened
 	for c := range s.open.Range {
 		c.(net.Conn).Close()
 	}
