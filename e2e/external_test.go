@@ -92,11 +92,15 @@ func TestExternalAgentGetsTheCheckoutOnlyWithTheRightToAllOfIt(t *testing.T) {
 	if got := externalGit(t, s, "show", r.Get("branches.0.branch").Str+":src/a.txt"); got != "alpha\nbeta" {
 		t.Errorf("its branch holds %q: %s", got, r.Structured)
 	}
+	if strings.Contains(r.Text, "outside") {
+		t.Errorf("a change inside the scope was flagged: %s", r.Text)
+	}
+	externalWant(t, session.Finish("run_agent", harness.M{"prompt": orders, "write_roots": []string{"docs"}}), "completed", "outside the task's write scope: src/a.txt")
 	if status := externalGit(t, s, "status", "--porcelain"); status != "" {
 		t.Fatalf("the checkout was changed: %s", status)
 	}
 
-	externalWant(t, session.Finish("run_agent", harness.M{"prompt": orders, "write_roots": []string{"."}}), "completed", s.Workspace, "allowed\nallowed")
+	externalWant(t, session.Finish("run_agent", harness.M{"prompt": orders, "write_roots": []string{"."}}), "completed", s.Workspace, "allowed\nrejected")
 	if status := externalGit(t, s, "status", "--porcelain"); status != "M src/a.txt" {
 		t.Errorf("the checkout shows %q", status)
 	}

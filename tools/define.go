@@ -61,7 +61,7 @@ func buildObject(required []string, params []param) json.RawMessage {
 	for _, p := range params {
 		s.Properties[p.name], s.PropertyOrder = p.schema(), append(s.PropertyOrder, p.name)
 	}
-	return encode(s)
+	return task.Encode(s)
 }
 
 var (
@@ -148,7 +148,7 @@ func withParams(schema json.RawMessage, params ...param) json.RawMessage {
 	properties := json.RawMessage(cmp.Or(gjson.GetBytes(schema, "properties").Raw, "{}"))
 	for _, p := range params {
 		if !gjson.GetBytes(properties, p.name).Exists() {
-			properties = wire.Set(properties, p.name, encode(p.schema()))
+			properties = wire.Set(properties, p.name, task.Encode(p.schema()))
 		}
 	}
 	return wire.Set(schema, "properties", properties)

@@ -36,7 +36,7 @@ type page struct {
 func render(r *run.Report, offset int) (reply, error) {
 	answer, withSteps := r.Answer(), r.Steps != nil
 	p, shown, whole := page{Report: r}, answer, answer
-	if len(encode(r)) > maxResult {
+	if len(task.Encode(r)) > maxResult {
 		lists := listsOf(r)
 		if shorten(r, max(maxResult-len(r.Result), minLists)) {
 			whole += listsFollow + lists
@@ -46,16 +46,16 @@ func render(r *run.Report, offset int) (reply, error) {
 		return reply{}, fmt.Errorf("offset %d is past the end of the result, which has %d bytes; start again without one", offset, len(whole))
 	}
 	end := len(answer)
-	if offset > 0 || len(r.Result) > pageSize && len(encode(r)) > maxResult {
+	if offset > 0 || len(r.Result) > pageSize && len(task.Encode(r)) > maxResult {
 		if offset >= len(answer) { // a page holds the answer or the lists, never both
 			end = len(whole)
 		}
 		offset, end = runeStart(whole, offset), runeStart(whole, min(offset+pageSize, end))
-		for len(encode(whole[offset:end])) > pageSize+len(`""`) { // escapes take room too
+		for len(task.Encode(whole[offset:end])) > pageSize+len(`""`) { // escapes take room too
 			end = runeStart(whole, end-(end-offset)/8)
 		}
 		shown = whole[offset:end]
-		r.Result = encode(shown)
+		r.Result = task.Encode(shown)
 	}
 	if offset > 0 {
 		shorten(r, 0)
@@ -98,7 +98,7 @@ func shorten(r *run.Report, room int) (cut bool) {
 		cut = keepFirst(&r.Failures, &room)
 	}
 	cut = keepFirst(&r.Branches, &room) || cut
-	if len(encode(r.Steps)) > room/2 {
+	if len(task.Encode(r.Steps)) > room/2 {
 		for i, s := range r.Steps {
 			r.Steps[i] = task.Step{Thought: task.Clip(s.Thought, maxField), Action: task.Clip(s.Action, maxField),
 				Observation: task.Clip(s.Observation, maxField), DurationMS: s.DurationMS}
@@ -116,7 +116,7 @@ func shorten(r *run.Report, room int) (cut bool) {
 func keepFirst[T any](list *[]T, room *int) bool {
 	half := *room / 2
 	for i, item := range *list {
-		size := len(encode(item))
+		size := len(task.Encode(item))
 		if half -= size; half < 0 {
 			*list = (*list)[:i]
 			return true

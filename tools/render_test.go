@@ -27,8 +27,8 @@ func randomReport(seed uint64) (r *run.Report, entries []string) {
 	}
 	r = &run.Report{RunID: "id", Status: task.Completed, WorkflowReport: &run.WorkflowReport{}}
 	answer := text(pick(0, 10, pageSize-1, pageSize, pageSize+1, maxResult, 2*pageSize, 70_001))
-	if r.Result = encode(answer); random.IntN(2) == 0 {
-		r.Result = encode([]string{answer})
+	if r.Result = task.Encode(answer); random.IntN(2) == 0 {
+		r.Result = task.Encode([]string{answer})
 	}
 	for range pick(0, 2, 100) {
 		r.Failures = append(r.Failures, task.Failure{Error: entry(pick(10, 1000))})
@@ -56,7 +56,7 @@ func TestPagesLoseNothing(t *testing.T) {
 				t.Fatalf("seed %d: %v", seed, err)
 			}
 			p := answer.data.(page)
-			if size := max(len(answer.text), len(encode(p))); size > maxResult+1000 || !utf8.ValidString(answer.text) {
+			if size := max(len(answer.text), len(task.Encode(p))); size > maxResult+1000 || !utf8.ValidString(answer.text) {
 				t.Fatalf("seed %d: the page at %d has %d bytes, or a broken character", seed, *offset, size)
 			}
 			if !strings.HasPrefix(answer.text, p.Answer()) || p.NextOffset != nil && !strings.Contains(answer.text, fmt.Sprintf(`"offset": %d}`, *p.NextOffset)) {
@@ -80,12 +80,12 @@ func TestShortResultKeepsItsType(t *testing.T) {
 	r := &run.Report{Result: json.RawMessage(`{"n":9223372036854775807}`), WorkflowReport: &run.WorkflowReport{Log: slices.Repeat([]string{"line"}, 10_000)}}
 	answer, err := render(r, 0)
 	if p := answer.data.(page); err != nil || string(p.Result) != `{"n":9223372036854775807}` || p.NextOffset == nil {
-		t.Errorf("beside a long log, the page is %.200s, %v", encode(p), err)
+		t.Errorf("beside a long log, the page is %.200s, %v", task.Encode(p), err)
 	}
 }
 
 func TestOffsetPastTheEnd(t *testing.T) {
-	if _, err := render(&run.Report{Result: encode("short")}, 6); err == nil || !strings.Contains(err.Error(), "has 5 bytes") {
+	if _, err := render(&run.Report{Result: task.Encode("short")}, 6); err == nil || !strings.Contains(err.Error(), "has 5 bytes") {
 		t.Error(err)
 	}
 }

@@ -36,7 +36,7 @@ func (c *call) runAgent(ctx context.Context) (_ reply, err error) {
 	if c.args.err != nil {
 		return reply{}, c.args.err
 	}
-	if req.Options, err = task.Parse(encode(c.args.rest), c.args.known...); err != nil {
+	if req.Options, err = task.Parse(task.Encode(c.args.rest), c.args.known...); err != nil {
 		return reply{}, err
 	}
 	if profile, ok := strings.CutPrefix(c.name, agentPrefix); ok {
@@ -80,7 +80,7 @@ func (c *call) runSaved(ctx context.Context) (reply, error) {
 		}
 	}
 	err := c.args.err
-	if req.Args = encode(c.args.rest); !shape.isObject() {
+	if req.Args = task.Encode(c.args.rest); !shape.isObject() {
 		req.Args = nil
 		c.args.take("args", &req.Args, "JSON")
 		err = c.args.finish()
@@ -167,7 +167,7 @@ func (c *call) listRuns(ctx context.Context) (reply, error) {
 	runs, err := c.engine.List(ctx, c.who, recentRuns)
 	lines := []string{fmt.Sprintf("%d recent runs, newest first.", len(runs))}
 	for _, r := range runs {
-		lines = append(lines, fmt.Sprintf("%s %s %s %s %s", r.ID, r.Created.UTC().Format(time.RFC3339), r.Kind, r.Status, encode(r.Label)))
+		lines = append(lines, fmt.Sprintf("%s %s %s %s %s", r.ID, r.Created.UTC().Format(time.RFC3339), r.Kind, r.Status, task.Encode(r.Label)))
 	}
 	return reply{text: strings.Join(lines, "\n"), data: struct {
 		Runs []run.Summary `json:"runs"`

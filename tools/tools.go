@@ -7,7 +7,6 @@
 package tools
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -80,7 +79,7 @@ func (s *Set) List(who grant.Caller) map[string]json.RawMessage {
 	cfg, all := s.config.Load(), map[string]json.RawMessage{}
 	for _, name := range append(starters(cfg), getRun, cancelRun, fleetStatus) {
 		if may(cfg, who, name) {
-			all[name] = encode(s.define(cfg, name))
+			all[name] = task.Encode(s.define(cfg, name))
 		}
 	}
 	return all
@@ -117,8 +116,8 @@ func (s *Set) Call(ctx context.Context, who grant.Caller, name string, args json
 		answer = failure(cfg.Redact(err.Error()))
 	}
 	res := task.TextResult(answer.text)
-	res.Structured, res.IsError = encode(answer.data), answer.isError
-	return encode(res), true
+	res.Structured, res.IsError = task.Encode(answer.data), answer.isError
+	return task.Encode(res), true
 }
 
 // handler returns nil for a name that is not ours.
@@ -165,16 +164,5 @@ func (c *call) fleetStatus(context.Context) (reply, error) {
 		Servers []upstream.Status `json:"servers"`
 		Metrics run.Metrics       `json:"metrics"`
 	}{append([]upstream.Status{}, c.fleet.Status()...), c.engine.Metrics()}
-	return reply{text: string(encode(status)), data: status}, c.args.finish()
-}
-
-// encode leaves "<" and "&" alone, since a model reads the outcome.
-func encode(v any) json.RawMessage {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(v); err != nil {
-		panic(err) // our own types, whose raw parts have been parsed before
-	}
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+	return reply{text: string(task.Encode(status)), data: status}, c.args.finish()
 }

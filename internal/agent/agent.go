@@ -181,7 +181,7 @@ func (a *agent) record(ctx context.Context, rec record, entry task.Entry) error 
 	if err := rec.apply(&a.state); err != nil {
 		panic(err) // only a damaged journal holds a record that does not fit
 	}
-	entry.Kind, entry.Data = rec.kind(), encode(rec)
+	entry.Kind, entry.Data = rec.kind(), task.Encode(rec)
 	return a.Journal.Append(context.WithoutCancel(ctx), entry)
 }
 

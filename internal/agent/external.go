@@ -27,7 +27,6 @@ type External struct {
 	// CanRead and CanWrite take slash-separated paths relative to it; nil allows nothing.
 	Root              string
 	CanRead, CanWrite func(rel string) bool
-	MayExecute        bool
 
 	Progress func(task.Event) // may be nil
 	Log      *zap.Logger      // may be nil

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -60,22 +59,11 @@ func decode(e task.Entry) (record, error) {
 	return rec, json.Unmarshal(e.Data, rec)
 }
 
-// encode leaves "<" and "&" alone, so that raw JSON reads back as it was.
-func encode(v any) json.RawMessage {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(v); err != nil {
-		panic(err) // our own types, whose raw parts have been parsed before
-	}
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
-}
-
 // FollowUp returns the entry that continues a conversation with prompt. Steps
 // count afresh from it. Calls that an interrupted agent had not yet made are
 // dropped, since the prompt may have overtaken them.
 func FollowUp(prompt string) task.Entry {
-	return task.Entry{Kind: followUpKind, Data: encode(followUpRecord{prompt})}
+	return task.Entry{Kind: followUpKind, Data: task.Encode(followUpRecord{prompt})}
 }
 
 // LastFollowUp returns the newest prompt that continued a conversation, or "".
@@ -92,7 +80,7 @@ func LastFollowUp(entries []task.Entry) string {
 // Retry returns the entry that gives a failed agent another go: steps and
 // repair turns count afresh, and a refusal or cut-off is not its ending again.
 func Retry() task.Entry {
-	return task.Entry{Kind: retryKind, Data: encode(retryRecord{})}
+	return task.Entry{Kind: retryKind, Data: task.Encode(retryRecord{})}
 }
 
 // A startRecord freezes what a conversation may never change.

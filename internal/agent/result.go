@@ -86,7 +86,7 @@ func repeats(r task.ToolResult, texts []string) bool {
 			return slices.Contains(texts, form.Str)
 		}
 		same := compact([]byte(form.Raw))
-		return bytes.Equal(same, encode(r.Content)) ||
+		return bytes.Equal(same, task.Encode(r.Content)) ||
 			slices.ContainsFunc(texts, func(text string) bool { return bytes.Equal(same, compact([]byte(text))) })
 	})
 }

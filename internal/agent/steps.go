@@ -13,7 +13,7 @@ import (
 // StepEntry returns an entry that holds a finished step, for agents that do
 // not run in this loop.
 func StepEntry(step task.Step) task.Entry {
-	return task.Entry{Kind: stepKind, Data: encode(step), Step: true}
+	return task.Entry{Kind: stepKind, Data: task.Encode(step), Step: true}
 }
 
 // Steps reads a journal's steps: one for each entry that was written as a step.

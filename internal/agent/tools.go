@@ -162,7 +162,7 @@ func (a *agent) findTools(query string, limit, offset int) *outcome {
 	var lines []string
 	for _, i := range found[offset:min(offset+limit, len(found))] {
 		t := tools[i]
-		lines = append(lines, string(encode(task.Tool{Name: t.Name, Description: t.Description, InputSchema: t.InputSchema, ReadOnly: t.ReadOnly})))
+		lines = append(lines, string(task.Encode(task.Tool{Name: t.Name, Description: t.Description, InputSchema: t.InputSchema, ReadOnly: t.ReadOnly})))
 	}
 	if rest := len(found) - offset - limit; rest > 0 {
 		lines = append(lines, fmt.Sprintf("[%d weaker matches follow from offset %d.]", rest, offset+limit))

@@ -112,7 +112,7 @@ func (s *script) merge(o *outcomeRecord, name string, branches []task.Branch) er
 	if o.Branch != nil {
 		value.Branch = &o.Branch.Name
 	}
-	o.Outcome.Value = encode(value)
+	o.Outcome.Value = task.Encode(value)
 	return nil
 }
 

@@ -60,7 +60,7 @@ func (d *driver) openChild(ctx context.Context, row store.Run, s *spec) (Job, er
 	}
 	row.Kind, row.Owner, row.Label, row.Phase = Agent, d.row.Owner, s.label(), s.Options.Phase
 	row.Holder, row.Attempt, row.Budget = d.holder(), d.row.Attempt, s.Options.TokenBudget
-	opening := store.Opening{Run: row, Spec: encode(s), Entries: entries, Claims: s.Claims, Parent: d.fence}
+	opening := store.Opening{Run: row, Spec: task.Encode(s), Entries: entries, Claims: s.Claims, Parent: d.fence}
 	err := d.write(func(ctx context.Context) error { return d.store.Open(ctx, opening) })
 	if errors.Is(err, store.ErrRunning) { // by a try whose answer was lost: only this driver opens it
 		err = nil

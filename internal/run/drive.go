@@ -239,9 +239,9 @@ func (d *driver) finish(res *result) (*result, error) {
 	cfg := d.config.Load()
 	res.Error, res.CheckpointErrors, res.Work = cfg.Redact(res.Error), d.checkpointErrors.all, d.done.snapshot().Work
 	res.Notes = append(res.Notes, d.notes.all...)
-	ending := store.Ending{Status: res.Status, Error: res.Error, Result: encode(res), Active: d.active()}
+	ending := store.Ending{Status: res.Status, Error: res.Error, Result: task.Encode(res), Active: d.active()}
 	if t := d.spec.Tree; t != nil && !t.Borrowed && res.Status != task.Interrupted {
-		ending.Branch = encode(res.Branch) // null withdraws an earlier attempt's
+		ending.Branch = task.Encode(res.Branch) // null withdraws an earlier attempt's
 	}
 	tried := false
 	save := func(ctx context.Context) error {

@@ -66,9 +66,7 @@ func (d *driver) external(ctx context.Context, root string, tools *toolbox, reca
 		Command: program.Command, Args: program.Args, Env: proc.Environ(cfg.Environ, program.Inherit.All, program.Inherit.Names, program.Env),
 		Root: root, Dir: filepath.Join(root, s.Options.Cwd), Options: options, Instructions: strings.TrimSpace(strings.Join(instructions, "\n\n")),
 		Tools: tools, Journal: d, CanRead: tools.CanRead, CanWrite: tools.CanWrite,
-		// A shell can write anywhere, so it takes the right to do that.
-		MayExecute: s.Grant.Write.HasTree(".") && !s.Grant.NoCommands,
-		Progress:   d.stepProgress, Log: d.log,
+		Progress: d.stepProgress, Log: d.log,
 	}), nil
 }
 

@@ -33,7 +33,7 @@ const (
 	roomEvery = 10 * time.Millisecond
 )
 
-func entry(kind string, data any) task.Entry { return task.Entry{Kind: kind, Data: encode(data)} }
+func entry(kind string, data any) task.Entry { return task.Entry{Kind: kind, Data: task.Encode(data)} }
 
 // facts are small changes to an agent's run that ride along with its next entry.
 type facts struct {
@@ -144,7 +144,7 @@ func (d *driver) Reserve(ctx context.Context, input, output int64) (granted int6
 func (d *driver) announce(event task.Event) {
 	root := d.row.Lineage.Root()
 	event.Message = d.config.Load().Redact(event.Message)
-	if d.store.Announce(d.grace, d.row.Lineage, encode(event)) == nil {
+	if d.store.Announce(d.grace, d.row.Lineage, task.Encode(event)) == nil {
 		d.watchers.tell(store.Run{ID: root, Status: task.Running})
 	}
 }

@@ -175,9 +175,9 @@ func (p *past) addMerge(b *task.Branch) {
 // digest names a value by its content, whatever the order of its objects' members.
 func digest(v any) string {
 	var plain any
-	decoder := json.NewDecoder(bytes.NewReader(encode(v)))
+	decoder := json.NewDecoder(bytes.NewReader(task.Encode(v)))
 	decoder.UseNumber()
 	_ = decoder.Decode(&plain) // just encoded
-	sum := sha256.Sum256(encode(plain))
+	sum := sha256.Sum256(task.Encode(plain))
 	return fmt.Sprintf("%x", sum[:16])
 }

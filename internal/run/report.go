@@ -176,7 +176,7 @@ func newReport(row store.Run, s *spec, res *result) *Report {
 	switch {
 	case r.Result != nil:
 	case res.Text != "" || s.Script == nil && res.Status == task.Completed:
-		r.Result = encode(res.Text)
+		r.Result = task.Encode(res.Text)
 	default:
 		r.Result = json.RawMessage("null")
 	}

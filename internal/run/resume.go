@@ -163,7 +163,7 @@ func (e *Engine) resumeWorkflow(ctx context.Context, who grant.Caller, id string
 		s.Script.Name, s.Script.Text = src.Name, src.Text
 	}
 	if src.Args != nil {
-		s.Script.Args = encode(src.Args)
+		s.Script.Args = task.Encode(src.Args)
 	}
 	// An attempt is replayed exactly. Anything else is a new one, which reuses what it can.
 	unchanged := s.Script.Text == was.Text && bytes.Equal(s.Script.Args, was.Args) && pool(cfg, s) == row.Budget

@@ -48,7 +48,7 @@ func check(t testing.TB, err error) {
 
 func loadConfig(t *testing.T, settings any) *config.Config {
 	file := filepath.Join(t.TempDir(), "config.json")
-	check(t, os.WriteFile(file, encode(settings), 0o600))
+	check(t, os.WriteFile(file, task.Encode(settings), 0o600))
 	cfg, err := config.Load(config.Flags{Config: file, Workspace: t.TempDir(), StateDir: t.TempDir()}, testenv.Env(t))
 	check(t, err)
 	return cfg
@@ -76,7 +76,7 @@ func await(t *testing.T, e *Engine, id string, want task.Status) *Report {
 	r, err := e.Report(ctx, user, id, true)
 	check(t, err)
 	if r.Status != want {
-		t.Fatalf("want %s, got %s", want, encode(r))
+		t.Fatalf("want %s, got %s", want, task.Encode(r))
 	}
 	return r
 }

@@ -1,11 +1,11 @@
 package run
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -74,9 +74,15 @@ func (s *spec) kind() string {
 	return Agent
 }
 
+// metaName is good enough for a label. Only the sandbox may parse a client's script.
+var metaName = regexp.MustCompile(`export const meta = \{\s*name: *["']([^"'\n]{1,80})["']`)
+
 // label names the run in lists and progress.
 func (s *spec) label() string {
 	if s.Script != nil {
+		if match := metaName.FindStringSubmatch(s.Script.Text); match != nil && s.Script.Name == "" {
+			return match[1]
+		}
 		return cmp.Or(s.Script.Name, "script")
 	}
 	return labelOf(s.Options)
@@ -136,17 +142,6 @@ func (e *Engine) body(ctx context.Context, row store.Run) (*spec, *result, error
 // childID is the same for the same request of a run, on every attempt.
 func childID(parent, key string) string {
 	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(parent+" "+key)).String()
-}
-
-// encode leaves "<" and "&" alone, so that raw JSON reads back as it was.
-func encode(v any) json.RawMessage {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(v); err != nil {
-		panic(err) // our own types, whose raw parts have been parsed before
-	}
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
 }
 
 const maxRemarks = 20

@@ -152,7 +152,7 @@ func (e *Engine) open(ctx context.Context, cfg *config.Config, row store.Run, s 
 		return &RequestError{err}
 	}
 	row.Kind, row.Label, row.Phase, row.Holder, row.Budget = s.kind(), s.label(), s.Options.Phase, e.store.ID(), pool(cfg, s)
-	opening := store.Opening{Run: row, Spec: encode(s), Entries: entries, Claims: s.Claims, MaxRuns: cfg.Limits.MaxRuns}
+	opening := store.Opening{Run: row, Spec: task.Encode(s), Entries: entries, Claims: s.Claims, MaxRuns: cfg.Limits.MaxRuns}
 	// Once the store has the run, it must be launched or released, whatever becomes of the caller.
 	err := e.store.Open(e.grace, opening)
 	if errors.Is(err, ErrShed) && e.store.Reap(ctx) == nil {

@@ -1,9 +1,23 @@
 package task
 
 import (
+	"bytes"
+	"encoding/json"
 	"strings"
 	"unicode/utf8"
 )
+
+// Encode is json.Marshal for our own types, whose raw parts have been parsed before,
+// so it cannot fail. It leaves "<" and "&" alone: raw JSON must read back as it was.
+func Encode(v any) json.RawMessage {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(v); err != nil {
+		panic(err)
+	}
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+}
 
 // Clip shortens s to at most maxBytes, on a rune boundary, and marks the cut.
 func Clip(s string, maxBytes int) string {

@@ -39,11 +39,27 @@ func (r *Repo) Finish(ctx context.Context, branch, from, snapshot, label string)
 	if err != nil {
 		return nil, fmt.Errorf("describe the task's work, which is on the branch %s: %w", branch, err)
 	}
+	// Only the file tools keep to a scope; commands and external agents may not.
+	changed, err := r.git.list(ctx, "diff-tree", "-r", "-z", "--name-only", from, w.ref(), "--")
+	if err != nil {
+		return nil, fmt.Errorf("list the task's work, which is on the branch %s: %w", branch, err)
+	}
+	if strays := slices.DeleteFunc(changed, r.inScope); len(strays) > 0 {
+		b.Diffstat = withNote(b.Diffstat, "changed outside the task's write scope: %s", firstOf(strays))
+	}
 	if len(left) > 0 {
-		b.Diffstat = withNote(b.Diffstat, "could not be committed, so kept in %s: %s", w.top, strings.Join(left[:min(len(left), 10)], ", "))
+		b.Diffstat = withNote(b.Diffstat, "could not be committed, so kept in %s: %s", w.top, firstOf(left))
 	}
 	return b, nil
 }
+
+// inScope judges a path from the checkout's top.
+func (r *Repo) inScope(path string) bool {
+	rel, ok := strings.CutPrefix(path, r.prefix)
+	return ok && r.workspace.Rights.CanWrite(rel)
+}
+
+func firstOf(paths []string) string { return strings.Join(paths[:min(len(paths), 10)], ", ") }
 
 // commit puts the checkout's changes on the branch, and returns the paths of
 // those that it could not.

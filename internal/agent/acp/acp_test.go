@@ -178,8 +178,6 @@ func TestPermissionsFollowTheGrant(t *testing.T) {
 	for i, call := range calls {
 		same(t, call, answers[i], map[bool]string{true: "allowed", false: "rejected"}[i < len(allowed)])
 	}
-	h.Options.Prompt, h.MayExecute = `!ask {"kind":"execute"}`, true
-	same(t, "a command, where that is granted", h.run(t).Text, "allowed")
 }
 
 func TestModelAndThinking(t *testing.T) {

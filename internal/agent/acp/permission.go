@@ -72,10 +72,7 @@ func (c *client) judge(call call) (changes bool, err error) {
 	case sdk.ToolKindDelete, sdk.ToolKindMove:
 		return true, c.checkPaths(paths, string(call.kind), granted("delete_file"), c.CanWrite)
 	case sdk.ToolKindExecute, sdk.ToolKindFetch:
-		if c.MayExecute {
-			return true, nil
-		}
-		return true, errors.New("commands and the network need the right to write the whole workspace")
+		return true, errors.New("no grant holds a shell or the network; the fleet has the granted commands and tools")
 	}
 	return true, errors.New("the task's grant does not cover this tool")
 }
