@@ -34,7 +34,10 @@ func TestForwardEveryPairing(t *testing.T) {
 	setup := harness.New(t, harness.M{"mcpServers": servers})
 	endpoint := setup.HTTP()
 	for _, ours := range wire.Revisions() {
-		for _, transport := range []string{"stdio", "HTTP"} {
+		for _, transport := range []string{"stdio", "HTTP", "SSE"} {
+			if transport == "SSE" && ours != wire.Rev20241105 {
+				continue
+			}
 			progress := make(chan float64, 3)
 			client := harness.Client{Protocol: ours, Options: &mcp.ClientOptions{
 				CreateMessageHandler: func(context.Context, *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) { //nolint:staticcheck // deprecated, and still relayed
@@ -43,9 +46,12 @@ func TestForwardEveryPairing(t *testing.T) {
 				ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) { progress <- r.Params.Progress },
 			}}
 			var session *harness.Session
-			if transport == "HTTP" {
+			switch transport {
+			case "HTTP":
 				session = client.HTTP(endpoint, endpoint.Token)
-			} else {
+			case "SSE":
+				session = client.SSE(endpoint)
+			default:
 				session = client.Stdio(setup.Start("serve"))
 			}
 			if got := session.InitializeResult().ProtocolVersion; got != ours {

@@ -9,7 +9,7 @@ import (
 	"mcp-agent-proxy/internal/wire"
 )
 
-// Handler returns the Streamable HTTP endpoint, for all revisions. It expects Guard in front of it.
+// Handler returns the HTTP endpoint, for all revisions. It expects Guard in front of it.
 func (p *Proxy) Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
@@ -21,8 +21,10 @@ func (p *Proxy) Handler() http.Handler {
 			p.post(w, r)
 		case r.Method == http.MethodGet && r.Header.Get(wire.HeaderSession) != "":
 			p.get(w, r)
+		case r.Method == http.MethodGet && opensSSE(r):
+			p.serveSSE(w, r)
 		case r.Method == http.MethodDelete && r.Header.Get(wire.HeaderSession) != "":
-			if s := p.useSession(w, r); s != nil {
+			if s := p.useSession(w, r, r.Header.Get(wire.HeaderSession)); s != nil {
 				s.end(errClientGone)
 				w.WriteHeader(http.StatusNoContent)
 			}
@@ -39,10 +41,14 @@ func (p *Proxy) post(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusUnsupportedMediaType, "send Content-Type: application/json")
 		return
 	}
+	if id, ok := strings.CutPrefix(r.URL.RawQuery, sseQuery); ok {
+		p.postSSE(w, r, id)
+		return
+	}
 	c := client{who: CallerOf(r), gone: r.Context().Done(), header: r.Header}
 	modern := wire.IsModern(r.Header.Get(wire.HeaderVersion))
 	if !modern && r.Header.Get(wire.HeaderSession) != "" {
-		if c.session = p.useSession(w, r); c.session == nil {
+		if c.session = p.useSession(w, r, r.Header.Get(wire.HeaderSession)); c.session == nil {
 			return
 		}
 		defer c.session.release()

@@ -55,13 +55,13 @@ func (p *Proxy) evictSession(owner string) bool {
 }
 
 // useSession holds the request's session until release. Otherwise it answers the request and returns nil.
-func (p *Proxy) useSession(w http.ResponseWriter, r *http.Request) *session {
+func (p *Proxy) useSession(w http.ResponseWriter, r *http.Request, id string) *session {
 	if revision := r.Header.Get(wire.HeaderVersion); revision != "" && !wire.IsKnown(revision) {
 		writeJSON(w, http.StatusBadRequest, wire.Message{Error: unsupported(revision)}.Append)
 		return nil
 	}
 	p.mu.Lock()
-	s := p.sessions[r.Header.Get(wire.HeaderSession)]
+	s := p.sessions[id]
 	p.mu.Unlock()
 	// To another token, a session does not exist.
 	if s == nil || s.listener.owner != CallerOf(r).Name || !s.hold() {
@@ -87,7 +87,7 @@ func (s *session) release() {
 	defer s.mu.Unlock()
 	s.users--
 	s.idleSince = time.Now()
-	if s.revision == "" { // initialize failed
+	if s.revision == "" && s.users == 0 { // initialize failed
 		s.end(errClientGone)
 	}
 }
@@ -116,7 +116,7 @@ func (p *Proxy) get(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusNotAcceptable, "send Accept: text/event-stream")
 		return
 	}
-	s := p.useSession(w, r)
+	s := p.useSession(w, r, r.Header.Get(wire.HeaderSession))
 	if s == nil {
 		return
 	}

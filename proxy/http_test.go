@@ -1,6 +1,9 @@
 package proxy
 
 import (
+	"bufio"
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -104,6 +107,46 @@ func TestBadRequestsGetAStatusAndACause(t *testing.T) {
 		}
 	}
 	old.must("ping", `{}`)
+}
+
+func TestAnSSESessionBelongsToItsTokenAndEndsWithItsStream(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, namedTokens)
+		c := r.dial(kind{"2024-11-05", true})
+		stream := c.open(http.MethodGet, "").Body
+		events := bufio.NewReader(stream)
+		var query string
+		if _, err := fmt.Fscanf(events, "event: endpoint\ndata: ?%s\n", &query); err != nil {
+			t.Fatal(err)
+		}
+		go c.read(events)
+		post := func(token, body string, want int) {
+			t.Helper()
+			req := c.request(t.Context(), http.MethodPost, body, "Authorization", "Bearer "+token)
+			req.URL.RawQuery = query
+			res, err := r.http.Do(req)
+			if err != nil || res.StatusCode != want {
+				t.Fatal(res, err)
+			}
+			res.Body.Close()
+		}
+		post("token-of-all", ping, http.StatusNotFound)
+		post(userToken, ping, http.StatusAccepted)
+		expect(t, c.next(), "id", "1", "result", "{}")
+		post(userToken, `{"jsonrpc":"2.0","id":2,"method":"initialize","params":{"protocolVersion":"2024-11-05"}}`, http.StatusAccepted)
+		expect(t, c.next(), "result.protocolVersion", "2024-11-05")
+		post(userToken, `{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{"name":"own","arguments":{"seconds":86400}}}`, http.StatusAccepted)
+		time.Sleep(time.Hour)
+		r.reconfigure(namedTokens + `"catalog":"search",`)
+		expect(t, c.next(), "method", toolsChanged)
+
+		stream.Close()
+		if cause := <-r.own.ended; !errors.Is(cause, errClientGone) {
+			t.Errorf("the tool ended with %v", cause)
+		}
+		post(userToken, ping, http.StatusNotFound)
+	})
 }
 
 func TestIdleSessionsExpireAndBusyOnesDoNot(t *testing.T) {

@@ -55,15 +55,17 @@ func (o *outbox) post(m wire.Message) (queued bool) {
 		queued = o.admit(m)
 		return queued
 	}
-	if o.add(admit, m.Append) {
+	if o.add(admit, o.framing, m.Append) {
 		go o.drain()
 	}
 	return queued
 }
 
 // send queues bytes that must not be dropped, and may wait for the client to read them.
-func (o *outbox) send(encode func([]byte) []byte) {
-	if o.add(nil, encode) {
+func (o *outbox) send(encode func([]byte) []byte) { o.sendFramed(o.framing, encode) }
+
+func (o *outbox) sendFramed(f framing, encode func([]byte) []byte) {
+	if o.add(nil, f, encode) {
 		o.drain()
 	}
 }
@@ -84,7 +86,7 @@ func (o *outbox) keepAlive() {
 }
 
 // add reports whether its caller must drain.
-func (o *outbox) add(admit func() bool, encode func([]byte) []byte) bool {
+func (o *outbox) add(admit func() bool, f framing, encode func([]byte) []byte) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.closed || admit != nil && !admit() {
@@ -93,7 +95,7 @@ func (o *outbox) add(admit func() bool, encode func([]byte) []byte) bool {
 	if o.queue == nil {
 		o.queue = buffers.Get().(*[]byte)
 	}
-	*o.queue = append(encode(append(*o.queue, o.framing.before...)), o.framing.after...)
+	*o.queue = append(encode(append(*o.queue, f.before...)), f.after...)
 	idle := !o.writing
 	o.writing, o.used = true, true
 	return idle

@@ -1,5 +1,5 @@
 // Package proxy faces MCP clients: it serves the fleet, and the proxy's own
-// tools, over stdio and Streamable HTTP in every revision of the protocol.
+// tools, over stdio and HTTP in every revision of the protocol.
 //
 // Payloads stay raw JSON. The package changes only what differs between the
 // legacy era (sessions, opened by initialize) and the modern one (none).

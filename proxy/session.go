@@ -33,6 +33,7 @@ type session struct {
 	questions    map[string]chan wire.Message // ours to the client, likewise
 	asked        int64
 	stream       *outbox        // for messages outside any call; nil while an HTTP client has no GET open
+	sse          *outbox        // carries the replies too, for a client of HTTP+SSE
 	endStream    func()         // ends that GET
 	missed       []wire.Message // change notices that wait for a stream
 	users        int            // HTTP requests that are open

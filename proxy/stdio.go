@@ -90,7 +90,7 @@ func (c *stdioConn) read() {
 			return
 		}
 		c.busy.Add(1)
-		work := c.take(line, err)
+		work := c.p.take(c.client, line, err)
 		if work != nil {
 			select {
 			case c.turn <- struct{}{}:
@@ -131,10 +131,11 @@ func (c *stdioConn) awaitIdle(ctx context.Context) {
 	}
 }
 
-// take handles what must keep its order, and returns the rest of the work, if any.
-func (c *stdioConn) take(line []byte, err error) (work func()) {
+// take receives a message from a client whose replies all share one stream.
+// It handles what must keep its order, and returns the rest of the work, if any.
+func (p *Proxy) take(c client, line []byte, err error) (work func()) {
 	if batch, ok := wire.Batch(line); ok {
-		run, err := c.p.acceptBatch(c.client, batch)
+		run, err := p.acceptBatch(c, batch)
 		if err != nil {
 			c.out.post(wire.Message{Error: err})
 			return nil
@@ -155,18 +156,18 @@ func (c *stdioConn) take(line []byte, err error) (work func()) {
 			c.out.post(reply)
 		}
 		return nil
-	case m.Method == wire.NotifyInitialized && m.IsNotification():
-		// The process has no other client, so a question outside any call is this one's.
+	case m.Method == wire.NotifyInitialized && m.IsNotification() && c.header == nil:
+		// On stdio the process has no other client, so a question outside any call is this one's.
 		c.session.mu.Lock()
-		sole := &request{client: c.client, p: c.p, caller: c.session.id, ctx: c.session.ctx, capabilities: c.session.capabilities}
+		sole := &request{client: c, p: p, caller: c.session.id, ctx: c.session.ctx, capabilities: c.session.capabilities}
 		c.session.mu.Unlock()
-		c.p.fleet.SetSoleCaller(sole)
+		p.fleet.SetSoleCaller(sole)
 		return nil
 	case !m.IsRequest():
 		c.session.receive(m)
 		return nil
 	}
-	r := c.p.accept(c.client, m)
+	r := p.accept(c, m)
 	work = func() {
 		if reply, ok := r.run(); ok {
 			c.out.send(reply.Append)

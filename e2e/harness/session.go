@@ -51,6 +51,12 @@ func (c Client) HTTP(s *Server, token string) *Session {
 	return c.connect(s.Process, &mcp.StreamableClientTransport{Endpoint: s.URL, HTTPClient: HTTPClient(token)})
 }
 
+// SSE connects to s with the HTTP+SSE transport of 2024-11-05.
+func (c Client) SSE(s *Server) *Session {
+	s.t.Helper()
+	return c.connect(s.Process, &mcp.SSEClientTransport{Endpoint: s.URL, HTTPClient: HTTPClient(s.Token)})
+}
+
 func (c Client) connect(p *Process, transport mcp.Transport) *Session {
 	p.t.Helper()
 	client := mcp.NewClient(&mcp.Implementation{Name: "harness", Version: "1"}, c.Options)
