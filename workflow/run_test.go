@@ -80,6 +80,7 @@ func TestForms(t *testing.T) {
 		{name: "export in text", source: "// export default x\nreturn `\nexport const meta = 1` + ' export default function () {}'", value: `"\nexport const meta = 1 export default function () {}"`},
 		{name: "own names", source: "const args = 1, task = 2, log = 3, JSON = 4, workflow = 5; return args+task+log+JSON+workflow", value: "15"},
 		{name: "mark, shebang and CRLF", source: "\ufeff#!/usr/bin/env node\r\nreturn `a\r\nb`\r\n", value: `"a\nb"`},
+		{name: "no-break spaces", source: strings.ReplaceAll(" export const meta = {}; export default async function() { return 1 }", " ", "\u00a0"), value: "1"},
 		{name: "args", source: "return args.n", args: `{"n":1}`, value: "1"},
 		{name: "args in a string", source: "return args.n", args: `" {\"n\":1}"`, value: "1"},
 		{name: "args that are text", source: "return args", args: `"[draft] 42"`, value: `"[draft] 42"`},

@@ -10,12 +10,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/dop251/goja"
 	"github.com/dop251/goja/ast"
 	"github.com/dop251/goja/parser"
-	"golang.org/x/text/encoding/unicode"
+	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
@@ -27,7 +28,7 @@ func ReadFile(path string, maxBytes int) (string, error) {
 		return "", fmt.Errorf("read script: %w", err)
 	}
 	defer f.Close()
-	decoded := transform.NewReader(f, unicode.BOMOverride(transform.Nop))
+	decoded := transform.NewReader(f, utf.BOMOverride(transform.Nop))
 	text, err := io.ReadAll(io.LimitReader(decoded, int64(maxBytes)+1))
 	switch {
 	case err != nil:
@@ -113,7 +114,7 @@ type export struct {
 func (e export) mark() int { return e.offset + 1 }
 
 var exportPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`export\s+(?:(default)\b(?:[ \t]+((?:async[ \t]+)?function)\b[ \t]*([\pL\pN_$]*))?|(?:const|let|var|function|async|class)\b)`)
+	return regexp.MustCompile(`export[\s\p{Zs}]+(?:(default)\b(?:[\t\p{Zs}]+((?:async[\t\p{Zs}]+)?function)\b[\t\p{Zs}]*([\pL\pN_$]*))?|(?:const|let|var|function|async|class)\b)`)
 })
 
 func findExports(source string) []export {
@@ -123,7 +124,7 @@ func findExports(source string) []export {
 	var exports []export
 	for _, m := range exportPattern().FindAllStringSubmatchIndex(source, -1) {
 		start, keyword, function, name := m[0], m[2], m[4], m[6]
-		if start > 0 && !strings.ContainsRune(" \t\r\n;})/", rune(source[start-1])) {
+		if before, _ := utf8.DecodeLastRuneInString(source[:start]); start > 0 && !unicode.IsSpace(before) && !strings.ContainsRune(";})/", before) {
 			continue // the end of a longer name, or a property
 		}
 		e := export{offset: start, rewrite: ";;    "} // the first may end the statement before
@@ -136,7 +137,7 @@ func findExports(source string) []export {
 				e.main, e.rewrite = source[name:m[7]], e.rewrite+"       "
 			default:
 				e.main = "$main"
-				e.rewrite += fmt.Sprintf("%-*s", m[5]-keyword, source[function:m[5]]+" $main")
+				e.rewrite += source[function:m[5]] + fmt.Sprintf("%-*s", function-keyword, " $main")
 			}
 		}
 		exports = append(exports, e)
@@ -178,7 +179,7 @@ func (p *program) parse(exports []export, ending string) (*ast.Program, []ast.St
 		message = "a script cannot import; use its globals, such as tools and task"
 	case strings.HasPrefix(rest, "export"):
 		message = "write export before a declaration, as in `export const meta = …` or `export default async function (args) {…}`"
-	case rest[0] >= utf8.RuneSelf:
+	case rest[0] >= utf8.RuneSelf || rest[0] == '\x1b':
 		r, _ := utf8.DecodeRuneInString(rest)
 		message = fmt.Sprintf("Unexpected character %#U; retype it in plain ASCII", r)
 	}
