@@ -193,7 +193,7 @@ func (l *workflowLab) check(r harness.Result, lines ...string) {
 			l.t.Fatalf("want %s\ngot  %.2000s\nin   %.3000s", line, got, r.Structured)
 		}
 	}
-	if want := !slices.Contains([]string{"completed", "degraded", "running"}, r.Get("status").Str); r.IsError != want {
+	if want := !slices.Contains([]string{"completed", "degraded", ""}, r.Get("status").Str); r.IsError != want {
 		l.t.Fatalf("isError is %t in %s", r.IsError, r.Structured)
 	}
 }

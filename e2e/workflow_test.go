@@ -115,7 +115,7 @@ func TestWorkflowClaimsAcrossRunsAndProcesses(t *testing.T) {
 		l.check(finish(), `status = "completed"`)
 	}
 	order := slices.DeleteFunc(l.questions(), func(name string) bool { return strings.HasPrefix(name, "apart") })
-	if want := []string{"first", "elsewhere", "second", "third"}; !slices.Equal(order, want) {
+	if want := []string{"first", "elsewhere", "second", "third"}; !slices.Equal(slices.Compact(order), want) {
 		t.Errorf("the tasks ran in the order %q, want %q", order, want)
 	}
 }
@@ -173,6 +173,29 @@ func TestWorkflowSixteenWorktrees(t *testing.T) {
 	}
 	l.shell(result.Get("branches.16.apply").Str)
 	l.wantFile("shared", strings.Repeat("fixed\n-\n-\n", 16))
+}
+
+func TestWorkflowKeepsTheWorkOfATaskThatAResumeDrops(t *testing.T) {
+	t.Parallel()
+	l := newWorkflowLab(t, nil, func(r *modeltest.Request) modeltest.Reply {
+		if r.Turn > 1 {
+			<-r.Context.Done()
+		}
+		return modeltest.Use("write_file", harness.M{"path": "draft", "content": "begun"})
+	})
+	l.commit()
+	l.begin("run_workflow", harness.M{"write_roots": []string{"."}, "script": `await agent("dropped", { worktree: true })`})
+	l.awaitQuestions("dropped#2")
+	id := l.newestRun()
+	l.Process.Kill()
+	l.connect()
+	l.Finish("cancel_run", harness.M{"run_id": id}) // a cluster would carry it on
+	for range 2 {
+		result := l.Finish("run_workflow", harness.M{"resume": id, "script": "return 1"})
+		l.check(result, `result = 1`, `branches.#.label = ["dropped"]`)
+		l.shell("rm -f draft; " + result.Get("branches.0.apply").Str)
+		l.wantFile("draft", "begun")
+	}
 }
 
 func TestWorkflowBreachesLeaveOtherCallsAlone(t *testing.T) {

@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/dop251/goja/ast"
 	"github.com/dop251/goja/token"
@@ -164,4 +167,17 @@ func (p *program) arguments(args json.RawMessage) (json.RawMessage, error) {
 		return nil, fmt.Errorf("args do not match the meta.inputSchema of %s: %w", p.name, err)
 	}
 	return args, nil
+}
+
+var namePattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)^export const meta = \{\s*name: ["']([\pL\pN _.:-]{1,80})["']`)
+})
+
+// NameOf returns a script's meta.name, for a label, if it is written in the usual
+// way. Unlike ReadMeta, it does not compile a caller's text outside the sandbox.
+func NameOf(source string) string {
+	if match := namePattern().FindStringSubmatch(source); match != nil {
+		return strings.Clone(match[1])
+	}
+	return ""
 }

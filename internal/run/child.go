@@ -33,6 +33,11 @@ func (d *driver) childSpec(row store.Run, o task.Options) (*spec, error) {
 	if err != nil {
 		return nil, err
 	}
+	if d.cluster != nil && !s.External { // unlike the admitting proxy, a worker has the keys
+		if _, _, err := modelSettings(cfg, s.Model); err != nil {
+			return nil, fmt.Errorf("on %s, %w", d.place(), err)
+		}
+	}
 	if s.Options.Cwd != "" && s.Tree == nil {
 		if err := d.folder(cfg, s, s.Workspace).CheckCwd(); err != nil {
 			return nil, err

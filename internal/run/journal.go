@@ -23,6 +23,7 @@ const (
 	outcomeKind  = "run.outcome"  // outcomeRecord
 	refusalKind  = "run.refusal"  // refusalRecord
 	readingKind  = "run.reading"  // readingRecord
+	branchKind   = "run.branch"   // task.Branch, of a task that a resume did not carry on
 	savedKind    = "run.saved"    // source
 )
 

@@ -63,6 +63,7 @@ type outcomeRecord struct {
 	MS       int64            `json:"ms,omitempty"`
 	Reused   bool             `json:"reused,omitempty"`
 
+	Notes     []string     `json:"notes,omitempty"` // a task's, which are the run's too
 	Effect    string       `json:"effect,omitempty"`
 	Branch    *task.Branch `json:"branch,omitempty"`
 	Exhausted bool         `json:"exhausted,omitempty"` // the task found the run's own budget spent
@@ -105,8 +106,8 @@ type past struct {
 	admitted int // requests up to this one were admitted, unless refusals says otherwise
 
 	// From all attempts.
-	changes map[string]*workflow.Outcome // by key; nil if the outcome is unknown
-	merges  []task.Branch
+	changes  map[string]*workflow.Outcome // by key; nil if the outcome is unknown
+	branches []task.Branch                // that no task's own record holds
 }
 
 func readPast(entries []task.Entry, attempt int) (*past, error) {
@@ -137,6 +138,10 @@ func (p *past) read(e task.Entry, attempt int) (err error) {
 		if p.learn(r); current {
 			p.outcomes, p.answered[r.ID], p.admitted = append(p.outcomes, r), r.Key, max(p.admitted, r.Admitted)
 		}
+	case e.Kind == branchKind:
+		var b task.Branch
+		err = json.Unmarshal(e.Data, &b)
+		p.addBranch(&b)
 	case e.Kind == refusalKind && current:
 		var r refusalRecord
 		err = json.Unmarshal(e.Data, &r)
@@ -162,14 +167,18 @@ func (p *past) learn(r outcomeRecord) {
 		p.changes[r.Key] = &r.Outcome
 	}
 	if r.Kind == mergeRequest {
-		p.addMerge(r.Branch)
+		p.addBranch(r.Branch)
 	}
 }
 
-func (p *past) addMerge(b *task.Branch) {
-	if b != nil && !slices.ContainsFunc(p.merges, func(known task.Branch) bool { return known.Name == b.Name }) {
-		p.merges = append(p.merges, *b)
+func (p *past) addBranch(b *task.Branch) {
+	if b != nil && !hasBranch(p.branches, b.Name) {
+		p.branches = append(p.branches, *b)
 	}
+}
+
+func hasBranch(branches []task.Branch, name string) bool {
+	return slices.ContainsFunc(branches, func(b task.Branch) bool { return b.Name == name })
 }
 
 // digest names a value by its content, whatever the order of its objects' members.

@@ -210,7 +210,8 @@ func (e *Engine) addTree(ctx context.Context, r *Report, row store.Run, res *res
 		return nil
 	}
 	branches, err := e.branches(ctx, row.ID)
-	if r.Branches = slices.Concat(branches, res.Merges); r.WorkflowReport == nil || err != nil {
+	own := slices.DeleteFunc(slices.Clone(res.Branches), func(b task.Branch) bool { return hasBranch(branches, b.Name) })
+	if r.Branches = slices.Concat(branches, own); r.WorkflowReport == nil || err != nil {
 		return err
 	}
 	if r.Branches = orEmpty(r.Branches); r.Tasks != nil {

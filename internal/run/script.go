@@ -94,6 +94,9 @@ func (d *driver) runScript(ctx context.Context) *result {
 	if d.cluster != nil && !d.suspended(ctx) {
 		s.recallTasks()
 	}
+	if resumed := d.row.Opening > 1 || !d.row.Started.IsZero(); resumed && !d.suspended(ctx) {
+		s.salvage()
+	}
 	return s.conclude(ending, d.suspended(ctx))
 }
 
@@ -113,7 +116,7 @@ func (s *script) conclude(ending workflow.Result, suspended bool) *result {
 	for _, o := range s.arrived {
 		s.past.learn(o)
 	}
-	res.Value, res.Merges = ending.Value, s.past.merges
+	res.Value, res.Branches = ending.Value, s.past.branches
 	switch {
 	case ending.Err != nil && s.exhausted.Load():
 		res.Status, res.Error = task.BudgetExhausted, ending.Err.Error()
@@ -272,6 +275,7 @@ func shift[T any](queue *[]T) T {
 // deliver notes what the script is about to learn.
 func (s *script) deliver(o outcomeRecord) workflow.Outcome {
 	delete(s.waiting, o.ID)
+	s.notes.add(o.Notes...)
 	if o.Exhausted {
 		s.exhausted.Store(true)
 	}
@@ -281,7 +285,7 @@ func (s *script) deliver(o outcomeRecord) workflow.Outcome {
 	case o.Reused && o.Kind == toolRequest:
 		s.reused.calls++
 	case o.Kind == mergeRequest:
-		s.past.addMerge(o.Branch)
+		s.past.addBranch(o.Branch)
 	}
 	if o.Kind != toolRequest {
 		brief := o

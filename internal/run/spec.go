@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +15,7 @@ import (
 	"mcp-agent-proxy/internal/grant"
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/workflow"
 )
 
 // A spec is what a run was asked to do, resolved. It is stored with the run,
@@ -74,16 +74,10 @@ func (s *spec) kind() string {
 	return Agent
 }
 
-// metaName is good enough for a label. Only the sandbox may parse a client's script.
-var metaName = regexp.MustCompile(`export const meta = \{\s*name: *["']([^"'\n]{1,80})["']`)
-
 // label names the run in lists and progress.
 func (s *spec) label() string {
 	if s.Script != nil {
-		if match := metaName.FindStringSubmatch(s.Script.Text); match != nil && s.Script.Name == "" {
-			return match[1]
-		}
-		return cmp.Or(s.Script.Name, "script")
+		return cmp.Or(s.Script.Name, workflow.NameOf(s.Script.Text), "script")
 	}
 	return labelOf(s.Options)
 }
@@ -106,7 +100,7 @@ type result struct {
 	// Of a workflow.
 	Tasks    map[task.Status]int `json:"tasks,omitempty"`
 	Failures []task.Failure      `json:"failures,omitempty"`
-	Merges   []task.Branch       `json:"merges,omitempty"`
+	Branches []task.Branch       `json:"branches,omitempty"` // those that are no task's
 	Log      []string            `json:"log,omitempty"`
 }
 

@@ -26,14 +26,18 @@ func (s *script) StartTask(ctx context.Context, id int, o task.Options) error {
 	what.Label, what.Phase, what.MaxSteps, what.WallTimeSecs, what.TokenBudget = "", "", 0, 0, 0
 	r := s.request(id, taskRequest, labelOf(o), what)
 	r.Phase, r.Isolated, r.Base = o.Phase, o.Worktree, o.Base
+	var tooMany error
+	if s.tasks >= s.limits.MaxTasks {
+		message := fmt.Sprintf("the run has reached its limit of %d tasks; start fewer, or raise limits.maxTasks", s.limits.MaxTasks)
+		s.notes.add(message) // in a replay too
+		tooMany = &task.Refusal{Status: task.Failed, Message: message}
+	}
 	return s.admit(r, func() error {
 		if baseErr != nil {
 			return mistake(baseErr)
 		}
-		if s.tasks >= s.limits.MaxTasks {
-			refusal := fmt.Sprintf("the run has reached its limit of %d tasks; start fewer, or raise limits.maxTasks", s.limits.MaxTasks)
-			s.notes.add(refusal)
-			return &task.Refusal{Status: task.Failed, Message: refusal}
+		if tooMany != nil {
+			return tooMany
 		}
 		return s.startTask(ctx, r, o)
 	})
@@ -190,7 +194,7 @@ func (s *script) runTask(t queued) bool {
 }
 
 func (s *script) postTask(t queued, res *result, o outcomeRecord) {
-	o.request, o.Outcome.RunID = t.request, t.job.ID
+	o.request, o.Outcome.RunID, o.Notes = t.request, t.job.ID, res.Notes
 	if res.Branch != nil {
 		o.Isolated, o.Branch = true, new(*res.Branch)
 		o.Branch.Label = t.Label

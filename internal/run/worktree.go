@@ -3,8 +3,10 @@ package run
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
+	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/workspace"
 )
@@ -20,6 +22,14 @@ func (d *driver) repo(ctx context.Context) (repo *workspace.Repo, snapshot strin
 	return repo, snapshot, err
 }
 
+// start is the commit that the worktree begins with.
+func (t *tree) start(snapshot string) string {
+	if t.Base != "" {
+		return "refs/heads/" + t.Base
+	}
+	return snapshot
+}
+
 // inWorktree drives an agent in its worktree, and commits what it leaves there.
 func (d *driver) inWorktree(ctx context.Context) *result {
 	t := d.spec.Tree
@@ -27,10 +37,7 @@ func (d *driver) inWorktree(ctx context.Context) *result {
 	if err != nil {
 		return failed(err)
 	}
-	from := snapshot
-	if t.Base != "" {
-		from = "refs/heads/" + t.Base
-	}
+	from := t.start(snapshot)
 	root, err := repo.Worktree(ctx, t.Branch, from, d.config.Load().WorktreeSetup)
 	if err != nil {
 		return failed(err)
@@ -57,4 +64,50 @@ func (d *driver) inWorktree(ctx context.Context) *result {
 		}
 	}
 	return res
+}
+
+// salvage commits the worktrees that an interruption left open, and whose tasks
+// the script has ended without carrying on.
+func (s *script) salvage() {
+	ctx, cancel := context.WithTimeout(s.grace, commitTimeout)
+	defer cancel()
+	repo := sync.OnceValues(func() (*workspace.Repo, error) {
+		return workspace.OpenRepo(ctx, s.folder(s.config.Load(), s.spec, s.spec.Workspace), s.spec.Worktrees)
+	})
+	rows, err := s.store.Children(ctx, s.row.ID)
+	for len(rows) > 0 && err == nil {
+		row := shift(&rows)
+		if row.Status == task.Completed || row.Status == task.Running && !row.Started.IsZero() {
+			continue
+		}
+		var delegates []store.Run
+		if delegates, err = s.store.Children(ctx, row.ID); err == nil {
+			rows, err = append(rows, delegates...), s.salvageTask(ctx, repo, row)
+		}
+	}
+	if err != nil {
+		s.notes.add("the worktree of an interrupted task may be left uncommitted: " + err.Error())
+	}
+}
+
+func (s *script) salvageTask(ctx context.Context, open func() (*workspace.Repo, error), row store.Run) error {
+	child, _, err := s.body(ctx, row)
+	if err != nil || child.Tree == nil || child.Tree.Borrowed {
+		return err
+	}
+	t := child.Tree
+	repo, err := open()
+	if err != nil || !repo.Unfinished(t.Branch) {
+		return nil // without a repository there was no worktree
+	}
+	snapshot, err := repo.Snapshot(ctx, s.row.ID)
+	if err != nil {
+		return err
+	}
+	branch, err := repo.Finish(ctx, t.Branch, t.start(snapshot), snapshot, row.Label)
+	if branch != nil {
+		s.past.addBranch(branch)
+		s.later(entry(branchKind, branch))
+	}
+	return err
 }
