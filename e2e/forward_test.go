@@ -163,7 +163,13 @@ func remoteServer(t *testing.T, tools map[string]mcp.ToolHandler) harness.M {
 	for name, handler := range tools {
 		server.AddTool(&mcp.Tool{Name: name, InputSchema: harness.M{"type": "object"}}, handler)
 	}
-	web := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "" {
+			t.Error("a client's token reached the server")
+		}
+		handler.ServeHTTP(w, r)
+	}))
 	t.Cleanup(web.Close)
 	return harness.M{"url": web.URL, "startupTimeout": testenv.Patience.String()}
 }
@@ -237,4 +243,16 @@ func TestForwardKeepsEveryDigit(t *testing.T) {
 	if arrived, returned := result.Get("content.0.text").Str, result.Get("structuredContent").Raw; arrived != numbers || returned != numbers {
 		t.Errorf("%s arrived, and %s came back", arrived, returned)
 	}
+}
+
+// Some clients give up a whole session on an HTTP error.
+func TestForwardAnOversizedCallFailsAlone(t *testing.T) {
+	t.Parallel()
+	server := harness.New(t, harness.M{"mcpServers": harness.M{"r": remoteServer(t, map[string]mcp.ToolHandler{"mirror": mirrorArguments})}}).HTTP()
+	session := harness.Client{Protocol: wire.LatestLegacy}.HTTP(server, server.Token)
+	_, err := session.CallTool(harness.Context(t), &mcp.CallToolParams{Name: "r__mirror", Arguments: harness.M{"text": strings.Repeat("x", wire.MaxMessage+8<<20)}})
+	if err == nil || !strings.Contains(err.Error(), "64 MiB") {
+		t.Errorf("got %v", err)
+	}
+	session.MustCall("r__mirror", nil)
 }
