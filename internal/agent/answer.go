@@ -26,12 +26,16 @@ func (a *agent) conclude(ctx context.Context) (end task.Completion, ended bool) 
 	case turn.Stop == model.CutOff:
 		return a.stopped(task.Failed, "the model's reply was cut off"+detail+"; resume the run to have it try a shorter one"), true
 	}
-	// A model that gave its answer beside its last call may have nothing to add.
-	text := turn.Text
-	if strings.TrimSpace(text) == "" && len(a.remarks) > 0 {
-		text = a.remarks[len(a.remarks)-1]
-	}
+	text, spent := turn.Text, a.repairs >= maxRepairs || a.steps >= a.Options.MaxSteps
 	if a.answerSchema == nil {
+		// Models now and then end a turn with nothing, even in the middle of a task.
+		switch empty := strings.TrimSpace(text) == ""; {
+		case empty && spent:
+			return a.stopped(task.Failed, "the model gave no answer: its reply was empty; resume the run to ask again"), true
+		case empty:
+			a.note(ctx, &repairRecord{"Your reply was empty. Carry on with the task or, if it is done, give your whole answer."}, task.Entry{})
+			return task.Completion{}, false
+		}
 		return task.Completion{Status: task.Completed, Text: text}, true
 	}
 	value, err := ParseAnswer(text, a.answerSchema)
@@ -39,7 +43,7 @@ func (a *agent) conclude(ctx context.Context) (end task.Completion, ended bool) 
 		return task.Completion{Status: task.Completed, Text: string(value), Value: value}, true
 	}
 	problem := task.Clip(err.Error(), 2000)
-	if a.repairs >= maxRepairs || a.steps >= a.Options.MaxSteps {
+	if spent {
 		why := fmt.Sprintf("after %d repair turns", a.repairs)
 		if a.repairs < maxRepairs {
 			why = fmt.Sprintf("and max_steps (%d) leaves no turn to repair it", a.Options.MaxSteps)

@@ -192,7 +192,7 @@ func (r *resultsRecord) apply(s *state) error {
 	return nil
 }
 
-// A repairRecord sends an answer back for breaking its schema.
+// A repairRecord sends an answer back for being empty, or breaking its schema.
 type repairRecord struct {
 	Text string `json:"text"`
 }

@@ -40,6 +40,19 @@ func TestAnUnfinishedAnswerIsNeverCompleted(t *testing.T) {
 	})
 }
 
+func TestAnEmptyReplyIsNoAnswer(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api string) {
+		look, empty := using("look {}"), modeltest.Say("")
+		look.Text = "Let me look."
+		r := newRigOn(t, api, modeltest.Options{}, modeltest.Sequence(look, empty, done))
+		r.want(r.run(), task.Completed, "done", "")
+
+		r = newRigOn(t, api, modeltest.Options{}, modeltest.Sequence(look, empty, empty, empty, done))
+		r.want(r.run(), task.Failed, "Let me look.", "no answer")
+		r.want(r.run(Retry()), task.Completed, "done", "")
+	})
+}
+
 func TestABudgetLowersTheOutputAndThenEndsTheRun(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, modeltest.Turns(modeltest.Say(strings.Repeat("word ", 5000))))
