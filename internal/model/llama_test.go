@@ -120,6 +120,13 @@ func TestLlama(t *testing.T) {
 				k.say(strings.Repeat("q", 9000))
 				same(t, "kind", k.fail().Kind, model.ContextFull)
 			})
+			t.Run("context that fills during the reply", func(t *testing.T) {
+				k := newTalk(t, m, lookup)
+				k.Messages[0].Text += strings.Repeat("q", int(8192-25-newTalk(t, m, lookup).next().Usage.InputTokens))
+				turn := k.next()
+				// On Responses the server does not say that it stopped early.
+				same(t, "full", turn.WindowFull, api != modeltest.Responses)
+			})
 			t.Run("wrong key", func(t *testing.T) {
 				wrong := settings
 				wrong.APIKey = "wrong"

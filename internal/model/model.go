@@ -36,9 +36,6 @@ type Settings struct {
 	StallTimeout time.Duration
 }
 
-// MaxTools is the most tools that every API accepts in one request.
-const MaxTools = 128
-
 // A Request is a conversation so far.
 type Request struct {
 	System string
@@ -49,8 +46,6 @@ type Request struct {
 	MaxOutput int64
 	// Thinking is off, low, medium, high or max; anything else leaves the model's default.
 	Thinking string
-	// NoTools asks for a turn without calls. Some servers ignore it.
-	NoTools bool
 	// CacheKey is the same for requests that share a prefix.
 	CacheKey string
 }
@@ -69,7 +64,7 @@ type Stop string
 // The ways in which a turn ends. Only a Done turn has calls.
 const (
 	Done    Stop = "done"
-	CutOff  Stop = "cut_off" // by the output limit or the context window
+	CutOff  Stop = "cut_off" // by the output limit, the context window or an unknown cause
 	Refused Stop = "refused"
 )
 
@@ -93,6 +88,8 @@ type Turn struct {
 	// Blind says that the provider refused the images that this turn answers.
 	// They stay out of later requests too.
 	Blind bool `json:"blind,omitempty"`
+	// Basic says that it refused the tools' schemas, and got simpler ones. Those stay too.
+	Basic bool `json:"basic,omitempty"`
 }
 
 // A Call asks for a tool to be run.

@@ -28,7 +28,7 @@ func TestEveryToolCanBeCalled(t *testing.T) {
 			tool(long+"2", `{"type":"string","enum":["a"],"not":{}}`),
 			tool("検索", `true`), tool("探索", `{"properties":`), tool("7zip", ``),
 		}
-		for len(tools) < model.MaxTools {
+		for len(tools) < 128 { // the most that every API takes
 			tools = append(tools, tool(fmt.Sprint("tool", len(tools)), `{"type":"object","properties":{}}`))
 		}
 		server := Start(t, func(r *Request) (reply Reply) {
@@ -125,5 +125,50 @@ func TestRefusedImagesBecomeNotes(t *testing.T) {
 		k.step()
 		same(t, "note", last(server).Messages[2].Results[0].Text, "[An image (image/png) is not shown: the model's provider refused it.]")
 		same(t, "refusals", server.Declined(), 1)
+	})
+}
+
+func TestTooManyImagesFillTheContext(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api string) {
+		server := Start(t, func(r *Request) Reply {
+			images := 0
+			for _, m := range r.Messages {
+				images += len(m.Images)
+			}
+			if images > 20 {
+				return Fail(400, "At least one of the image dimensions exceed max allowed size for many-image requests: 2000 pixels")
+			}
+			return Use("lookup", nil)
+		})
+		k := newTalk(t, open(api, server.Settings(api)), lookup)
+		show := func(n int) {
+			k.next()
+			k.answer(model.Result{Images: slices.Repeat([]model.Image{{MIME: "image/png", Base64: picture(2001)}}, n)})
+		}
+		show(21) // a new conversation would not take these either, so they become notes
+		show(20)
+		show(1)
+		same(t, "kind", k.fail().Kind, model.ContextFull)
+	})
+}
+
+func TestRefusedSchemasAreSimplified(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api string) {
+		server := Start(t, func(r *Request) Reply {
+			if strings.Contains(r.Tools[0].Schema, `"enum":[1`) {
+				return Fail(400, "Invalid value at 'tools[0].function_declarations[0].parameters.properties[include].enum[0]' (TYPE_STRING), 1")
+			}
+			return Reply{Thinking: "Hm.", Calls: []Call{{Name: "pick"}}}
+		})
+		m := open(api, server.Settings(api))
+		k := newTalk(t, m, tool("pick", `{"type":"object","properties":{"include":{"type":"integer","enum":[1,2]}}}`))
+		k.step()
+		k.step()
+		same(t, "requests, with one refused", server.Count(), 3)
+
+		// Other conversations keep their tools as they were.
+		const whole = `{"type":"object","properties":{"n":{"type":"integer","minimum":1}}}`
+		newTalk(t, m, tool("pick", whole)).next()
+		same(t, "schema", last(server).Tools[0].Schema, whole)
 	})
 }

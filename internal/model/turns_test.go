@@ -3,6 +3,7 @@ package model_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -37,11 +38,9 @@ func TestConversation(t *testing.T) {
 			same(t, "results", r.Results, []Result{{ID: first, Name: "lookup", Text: "(no output)"}, {ID: second, Name: "lookup", Text: "no such q", IsError: true}})
 
 			k.say("Once more.")
-			k.NoTools = true
 			k.next()
 			r = last(server)
 			same(t, "reasoning sent back", []string{r.Messages[1].Thinking, r.Messages[3].Thinking}, []string{"Two of them.\n", "That is all."})
-			same(t, "tools kept, but ruled out", []bool{r.Has("lookup"), r.NoTools}, []bool{true, true})
 		}
 	})
 }
@@ -129,6 +128,32 @@ func TestUnfinishedTurnsHaveNoCalls(t *testing.T) {
 
 		k, _ = scripted(t, api, Reply{Calls: []Call{{Name: "lookup", Args: `{"q`}}, Usage: &Usage{Input: 1, Output: 16384}})
 		same(t, "cut off, but called complete", k.next().Stop, model.CutOff)
+	})
+}
+
+func TestOnlyAKnownEndingIsAnAnswer(t *testing.T) {
+	t.Parallel()
+	for reason, want := range map[string]model.Stop{
+		"STOP": model.Done, "eos": model.Done, "end_turn": model.Done, "stop_sequence": model.Done, "function_call": model.Done,
+		"content_filter: RECITATION": model.Refused, "SAFETY": model.Refused, "sensitive": model.Refused,
+		"max_tokens": model.CutOff, "repetition": model.CutOff, "newer_than_we_are": model.CutOff,
+	} {
+		for api, reply := range map[string]Reply{
+			Chat:      deltas(reason, `{"content":"Half"}`),
+			Anthropic: events(`{"type":"message","content":[{"type":"text","text":"Half"}],"stop_reason":"` + reason + `"}`),
+		} {
+			k, _ := scripted(t, api, reply)
+			same(t, api+" "+reason, k.next().Stop, want)
+		}
+	}
+}
+
+func TestACutOffFarBelowTheLimitIsAFullWindow(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api string) {
+		for output, full := range map[int64]bool{700: true, 16380: false, 8192: false, 4000: false} {
+			k, _ := scripted(t, api, Reply{Text: "So far", CutOff: true, Usage: &Usage{Input: 7492, Output: output}})
+			same(t, fmt.Sprint("full after ", output), k.next().WindowFull, full)
+		}
 	})
 }
 

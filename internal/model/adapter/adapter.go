@@ -14,6 +14,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"regexp"
 	"sync/atomic"
 
 	"github.com/tidwall/gjson"
@@ -144,7 +145,8 @@ func (m *Model) finish(c *Conversation, turn *model.Turn, native any) (_ *model.
 		(*m.llama.Load() || n == 0 && turn.Text == "" || n > 0 && turn.Calls[n-1].Broken != "") {
 		turn.Stop = model.CutOff
 	}
-	turn.Blind = c.blind
+	turn.WindowFull = turn.Stop == model.CutOff && filledWindow(turn, c.MaxOutput)
+	turn.Blind, turn.Basic = c.blind, c.basic
 	if turn.Stop != model.Done {
 		turn.Calls = nil
 		return turn, nil
@@ -154,6 +156,34 @@ func (m *Model) finish(c *Conversation, turn *model.Turn, native any) (_ *model.
 		return nil, &linkError{err: err, began: true}
 	}
 	return turn, nil
+}
+
+var (
+	saysRefused = regexp.MustCompile(`(?i)refus|content_filter|safety|sensitive|recitation|prohibited|block`)
+	saysDone    = regexp.MustCompile(`(?i)^(|stop.*|eos.*|end|end_turn|completed?|tool.(calls?|use)|function_call)$`)
+	saysLong    = regexp.MustCompile(`(?i)length|max_(output_)?tokens`)
+)
+
+// Stop reads why a turn ended. A reason that we do not know makes no answer whole.
+func Stop(reason string) (_ model.Stop, detail string) {
+	switch {
+	case saysDone.MatchString(reason):
+		return model.Done, ""
+	case saysRefused.MatchString(reason):
+		return model.Refused, reason
+	}
+	return model.CutOff, reason
+}
+
+// filledWindow reports whether the context window cut a turn off. Local servers
+// give the same reason as for the output limit, but stop well short of that. A
+// round count is more likely a cap of the server's own.
+func filledWindow(turn *model.Turn, limit int64) bool {
+	if turn.Usage == nil || !saysLong.MatchString(turn.Detail) {
+		return turn.Detail == "model_context_window_exceeded"
+	}
+	n := turn.Usage.OutputTokens
+	return n < limit*9/10 && n%1024 != 0 && n%1000 != 0
 }
 
 // Encode is json.Marshal, but leaves "<" and "&" alone.

@@ -28,14 +28,15 @@ type Conversation struct {
 	Messages  []model.Message
 	MaxOutput int64
 	Level     Level
-	NoTools   bool // only ever set if there are Tools
 	CacheKey  string
 
-	faulted  []string
-	optional []string        // the words that Faulted has answered false for
-	images   int             // in Messages
-	blind    bool            // the last message's images are withheld
-	ids      map[string]bool // of all calls; made by the first Accept
+	faulted   []string
+	optional  []string        // the words that Faulted has answered false for
+	images    int             // in Messages
+	newImages int             // of those, in the last message
+	basic     bool            // the tools have their basic schemas
+	blind     bool            // the last message's images are withheld
+	ids       map[string]bool // of all calls; made by the first Accept
 }
 
 // Faulted reports whether the provider has refused a request with this
@@ -49,10 +50,13 @@ func (c *Conversation) Faulted(word string) bool {
 }
 
 func (m *Model) converse(req *model.Request, o *offer) *Conversation {
+	basic := o.basic || slices.ContainsFunc(req.Messages, func(msg model.Message) bool {
+		return msg.Turn != nil && msg.Turn.Basic && msg.Turn.Origin == m.origin
+	})
 	c := &Conversation{
-		Model: m.settings.Name, System: req.System, Tools: fitTools(req.Tools, m.traits.PlainKeys),
+		Model: m.settings.Name, System: req.System, Tools: fitTools(req.Tools, dialect{m.traits.PlainKeys, basic}), basic: basic,
 		MaxOutput: min(req.MaxOutput, cmp.Or(o.ceiling, req.MaxOutput)), Level: o.level(),
-		NoTools: req.NoTools && len(req.Tools) > 0, CacheKey: req.CacheKey,
+		CacheKey: req.CacheKey,
 		Messages: make([]model.Message, 0, len(req.Messages)), faulted: o.faulted,
 	}
 	foreign := false // the last turn is another model's
@@ -72,7 +76,8 @@ func (m *Model) converse(req *model.Request, o *offer) *Conversation {
 		user := &c.Messages[len(c.Messages)-1]
 		user.Text = Paragraphs(user.Text, msg.Text)
 		withhold := o.withhold == allImages
-		if answer := nextTurn(req.Messages[i:]); answer != nil {
+		answer := nextTurn(req.Messages[i:])
+		if answer != nil {
 			withhold = withhold || answer.Blind
 		} else if o.withhold > 0 {
 			withhold, c.blind = true, true
@@ -85,7 +90,9 @@ func (m *Model) converse(req *model.Request, o *offer) *Conversation {
 			if strings.TrimSpace(r.Text) == "" && (len(r.Images) == 0 || r.IsError) {
 				r.Text = "(no output)"
 			}
-			c.images += len(r.Images)
+			if c.images += len(r.Images); answer == nil {
+				c.newImages += len(r.Images)
+			}
 			user.Results = append(user.Results, r)
 		}
 	}

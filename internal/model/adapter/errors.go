@@ -36,6 +36,7 @@ type refusal struct {
 	shouldRetry string // the header by which a provider overrules the status
 	retryAfter  time.Duration
 	inStream    bool
+	crowded     bool // the conversation has gathered more images than a request may hold
 	began       bool
 	usage       *task.Usage
 }
@@ -59,6 +60,9 @@ func readRefusal(body gjson.Result) *refusal {
 	}
 	r.message = Paragraphs(r.message, get("metadata.raw")) // OpenRouter quotes the provider behind it
 	r.retryAfter, _ = time.ParseDuration(get("details.#.retryDelay|0"))
+	if wait := saysWait.FindStringSubmatch(r.message); wait != nil { // inside a stream, OpenAI has no header to say it
+		r.retryAfter, _ = time.ParseDuration(wait[1])
+	}
 	return r
 }
 
@@ -97,7 +101,8 @@ func retryAfter(h http.Header) time.Duration {
 var (
 	saysFull = regexp.MustCompile(`context.(length|window|size|limit)|(prompt|input) is too long|input token count`)
 	saysAuth = regexp.MustCompile(`authentication_error|permission_error|invalid_api_key|api key (not valid|expired)|valid api key`)
-	saysPoor = regexp.MustCompile(`insufficient_quota|billing_error|credit balance`)
+	saysPoor = regexp.MustCompile(`insufficient_quota|billing_error|credit.balance|spend_limit_(reached|exceeded)|usage_limit_exceeded`)
+	saysWait = regexp.MustCompile(`try again in (([\d.]+(ms|[hms]))+)\b`)
 	saysBad  = regexp.MustCompile(`invalid|not_found|policy|mismatch|image`)
 )
 
@@ -112,9 +117,10 @@ func streamRefusal(failure gjson.Result, usage *task.Usage, first bool) *refusal
 	if r.inStream = true; usage != nil && usage.Total() > 0 {
 		r.usage = usage
 	}
-	// Only a fault in the request itself shows that the model never saw it.
+	// Only a fault in the request itself, or a quota, shows that the model never saw it.
 	kind := r.kind()
-	unseen := kind == model.ContextFull || kind == model.Auth || kind == model.Rejected && (first || strings.Contains(r.codes, "image"))
+	unseen := kind == model.ContextFull || kind == model.Auth || strings.Contains(r.codes, "rate_limit_exceeded") ||
+		kind == model.Rejected && (first || strings.Contains(r.codes, "image"))
 	r.began = r.usage != nil || !unseen
 	return r
 }
@@ -129,7 +135,7 @@ func (r *refusal) kind() model.Kind {
 	switch s, words := r.status, r.words(); {
 	case s == http.StatusUnauthorized, s == http.StatusForbidden, r.outOfCredit(), saysAuth.MatchString(words):
 		return model.Auth
-	case s == http.StatusRequestEntityTooLarge, s != http.StatusTooManyRequests && saysFull.MatchString(words),
+	case r.crowded, s == http.StatusRequestEntityTooLarge, s != http.StatusTooManyRequests && saysFull.MatchString(words),
 		strings.Contains(words, "request too large"): // for a whole minute's quota, so waiting is of no use
 		return model.ContextFull
 	case r.shouldRetry == "false":
@@ -156,7 +162,7 @@ func (m *Model) explain(ctx context.Context, err error) *model.Error {
 		key := cmp.Or(s.KeySetting, "providers."+s.Provider+".apiKey")
 		switch {
 		case r.outOfCredit():
-			advice = "add credit to the account whose key is in " + key
+			advice = "add credit to, or raise the spending limit of, the account whose key is in " + key
 		case e.Kind == model.Auth && s.APIKey == "":
 			advice = "no key was sent, so set " + key
 		case e.Kind == model.Auth:

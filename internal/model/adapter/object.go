@@ -50,6 +50,16 @@ func (o *object) take(name string) gjson.Result {
 	return value
 }
 
+// over adds the members of base that o lacks.
+func (o object) over(base object) object {
+	for _, m := range base {
+		if o.index(m.name) < 0 {
+			o = append(o, m)
+		}
+	}
+	return o
+}
+
 func (o object) String() string {
 	parts := make([]string, len(o))
 	for i, m := range o {

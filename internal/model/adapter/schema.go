@@ -60,11 +60,7 @@ func (f *fitter) schema(value gjson.Result, depth int) object {
 	})
 	if ref := out.get("$ref").Str; ref != "" && !f.survives(ref) {
 		out.take("$ref")
-		for _, m := range f.expand(ref, depth+1) {
-			if out.index(m.name) < 0 {
-				out = append(out, m)
-			}
-		}
+		out = out.over(f.expand(ref, depth+1))
 	}
 	if slices.Contains(stringsOf(out.get("type")), "array") && out.index("items") < 0 {
 		out.set("items", "{}")

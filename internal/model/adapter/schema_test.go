@@ -46,6 +46,22 @@ func TestFitSchema(t *testing.T) {
 	}
 }
 
+func TestBasicSchema(t *testing.T) {
+	for property, want := range map[string]string{
+		`{}`:                         `{"type":"string"}`,
+		`{"type":["null","array"]}`:  `{"type":"array","items":{"type":"string"}}`,
+		`{"enum":["a"],"title":"P"}`: `{"type":"string","enum":["a"]}`,
+		`{"type":"integer","enum":[1],"description":"N."}`: `{"type":"integer","description":"N.\n\nSchema: {\"enum\":[1]}"}`,
+		`{"anyOf":[{"const":"a"},{"const":"b"}]}`:          `{"type":"string","description":"Schema: {\"anyOf\":[{\"const\":\"a\"},{\"const\":\"b\"}]}"}`,
+		`{"anyOf":[{"type":"null"},{"$ref":"#/$defs/t"}]}`: `{"type":"object","properties":{"next":{"type":"string"}},"required":["next"]}`,
+	} {
+		schema := `{"properties":{"p":` + property + `},"additionalProperties":false,"$defs":{"t":{"properties":{"next":{"$ref":"#/$defs/t"}},"required":["next"]}}}`
+		if got := string(basicSchema(fitSchema([]byte(schema), false).Schema)); got != fmt.Sprintf(inRoot, want) {
+			t.Errorf("%s:\n got %s\nwant %s", property, got, want)
+		}
+	}
+}
+
 func TestReferencesCannotBlowUp(t *testing.T) {
 	var levels []string
 	for i := range 40 {
@@ -53,11 +69,15 @@ func TestReferencesCannotBlowUp(t *testing.T) {
 	}
 	for _, schema := range []string{
 		`{"$ref":"#/properties/l0","properties":{` + strings.Join(levels, ",") + `}}`,
+		strings.ReplaceAll(`{"properties":{"p":{"$ref":"#/$defs/l0"}},"$defs":{`+strings.Join(levels, ",")+`}}`, "#/properties", "#/$defs"),
 		`{"$ref":"#/$defs/a","$defs":{"a":{"allOf":[{"$ref":"#/$defs/a"},{"$ref":"#/$defs/a"}]}}}`,
 		strings.Repeat(`{"items":`, 5000) + "{}" + strings.Repeat("}", 5000),
 	} {
-		if got := fitSchema([]byte(schema), false).Schema; len(got) > 4*maxInlined || !json.Valid(got) {
-			t.Errorf("%d bytes became %d", len(schema), len(got))
+		fit := fitSchema([]byte(schema), false).Schema
+		for _, got := range []json.RawMessage{fit, basicSchema(fit)} {
+			if len(got) > 4*maxInlined || !json.Valid(got) {
+				t.Errorf("%d bytes became %d", len(schema), len(got))
+			}
 		}
 	}
 }
@@ -69,7 +89,7 @@ func FuzzFitSchema(f *testing.F) {
 	f.Fuzz(func(t *testing.T, schema string) {
 		got := fitSchema([]byte(schema), true).Schema
 		root := gjson.ParseBytes(got).Map()
-		if !json.Valid(got) || root["type"].Str != "object" || !root["properties"].IsObject() {
+		if !json.Valid(got) || !json.Valid(basicSchema(got)) || root["type"].Str != "object" || !root["properties"].IsObject() {
 			t.Fatalf("got %s", got)
 		}
 		for _, banned := range []string{"anyOf", "oneOf", "allOf", "enum", "not", "$ref"} {

@@ -26,6 +26,8 @@ type offer struct {
 	levels   []Level
 	// Refused images say nothing sure of the model: one of them may be at fault.
 	withhold int // none, newImages or allImages
+	// Nor is this shared: the tools of other conversations must not change.
+	basic bool
 }
 
 const (
@@ -45,6 +47,8 @@ var (
 	aboutThinking = regexp.MustCompile(`think|reasoning|effort|output_config`)
 	aboutHistory  = regexp.MustCompile(`messages\W|\bitem\b|reasoning_content|signature`)
 	aboutImages   = regexp.MustCompile(`image|\bvision\b|multi-?modal|input text`)
+	aboutCrowding = regexp.MustCompile(`many.image|too much media|at most \d+ image`)
+	aboutSchemas  = regexp.MustCompile(`function_?declarations|input_schema|invalid schema for function|schema conversion`)
 	// A number that touches a dash is part of a model's name.
 	numbers = regexp.MustCompile(`[\w-]*\d[\w-]*`)
 )
@@ -59,6 +63,13 @@ func (o *offer) revise(r *refusal, c *Conversation) bool {
 	blamesImages := c.images > 0 && o.withhold < allImages && aboutImages.MatchString(words)
 	switch kind := r.kind(); {
 	case r.began:
+		return false
+	case kind == model.Rejected && aboutSchemas.MatchString(words): // first, since it quotes properties of any name
+		o.basic = true
+		return len(c.Tools) > 0 && !c.basic
+	case aboutCrowding.MatchString(words) && c.images > 2*c.newImages:
+		// Withholding the new ones would leave the model blind for the rest of the run.
+		r.crowded = true
 		return false
 	case blamesImages && (kind == model.Rejected || r.status == http.StatusInternalServerError): // llama.cpp's answer
 		o.withhold++

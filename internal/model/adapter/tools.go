@@ -28,8 +28,11 @@ type fitted struct {
 	keys   map[string]string // the original of each renamed property
 }
 
+// A dialect is the form in which an API takes schemas.
+type dialect struct{ plainKeys, basic bool }
+
 // fitTools renames only the tools whose names an API would refuse.
-func fitTools(tools []task.Tool, plainKeys bool) []Tool {
+func fitTools(tools []task.Tool, d dialect) []Tool {
 	taken := make(map[string]bool, len(tools))
 	for _, t := range tools {
 		taken[t.Name] = true
@@ -41,7 +44,7 @@ func fitTools(tools []task.Tool, plainKeys bool) []Tool {
 			name = tagged(name, name+t.Name)
 		}
 		taken[name] = true
-		out[i] = Tool{Name: name, Description: t.Description, fitted: cachedSchema(t.InputSchema, plainKeys), original: t.Name}
+		out[i] = Tool{Name: name, Description: t.Description, fitted: cachedSchema(t.InputSchema, d), original: t.Name}
 	}
 	return out
 }
@@ -124,21 +127,29 @@ const maxCachedBytes = 8 << 20
 // schemas spares each step of each agent the work of fitting the same tools.
 var schemas struct {
 	sync.Mutex
-	fitted map[bool]map[string]*fitted // by plainKeys, then by the original
+	fitted map[schemaKey]*fitted
 	bytes  int
 }
 
-func cachedSchema(schema json.RawMessage, plainKeys bool) *fitted {
+type schemaKey struct {
+	dialect
+	original string
+}
+
+func cachedSchema(schema json.RawMessage, d dialect) *fitted {
 	schemas.Lock()
 	defer schemas.Unlock()
-	if f, ok := schemas.fitted[plainKeys][string(schema)]; ok {
+	if f, ok := schemas.fitted[schemaKey{d, string(schema)}]; ok {
 		return f
 	}
 	if schemas.fitted == nil || schemas.bytes > maxCachedBytes {
-		schemas.fitted, schemas.bytes = map[bool]map[string]*fitted{false: {}, true: {}}, 0
+		schemas.fitted, schemas.bytes = map[schemaKey]*fitted{}, 0
 	}
-	f := fitSchema(schema, plainKeys)
-	schemas.fitted[plainKeys][string(schema)] = f
+	f := fitSchema(schema, d.plainKeys)
+	if d.basic {
+		f.Schema = basicSchema(f.Schema)
+	}
+	schemas.fitted[schemaKey{d, string(schema)}] = f
 	schemas.bytes += len(schema) + len(f.Schema)
 	return f
 }

@@ -78,7 +78,6 @@ type request struct {
 	CacheControl typed     `json:"cache_control,omitzero"`
 	Thinking     thinking  `json:"thinking,omitzero"`
 	OutputConfig output    `json:"output_config,omitzero"`
-	ToolChoice   typed     `json:"tool_choice,omitzero"`
 	Tools        []tool    `json:"tools,omitempty"`
 	System       []block   `json:"system,omitempty"`
 	Messages     []message `json:"messages"`
@@ -138,9 +137,6 @@ func (*api) Body(c *adapter.Conversation) any {
 		}
 	}
 	r.think(c)
-	if c.NoTools {
-		r.ToolChoice.Type = "none"
-	}
 	for _, t := range c.Tools {
 		r.Tools = append(r.Tools, tool{t.Name, t.Description, t.Schema})
 	}

@@ -82,18 +82,15 @@ func (r *reader) Turn(c *adapter.Conversation) (*model.Turn, any) {
 	if !r.ended {
 		return nil, nil
 	}
-	turn := &model.Turn{Stop: model.Done}
+	turn := &model.Turn{}
 	if n := r.counts; n != nil {
 		turn.Usage = &task.Usage{
 			InputTokens:  n["input_tokens"] + n["cache_read_input_tokens"] + n["cache_creation_input_tokens"],
 			OutputTokens: n["output_tokens"],
 		}
 	}
-	switch reason := r.stop.Get("stop_reason").Str; reason {
-	case "max_tokens", "model_context_window_exceeded", "pause_turn":
-		turn.Stop, turn.Detail, turn.WindowFull = model.CutOff, reason, reason == "model_context_window_exceeded"
-	case "refusal":
-		turn.Stop, turn.Detail = model.Refused, cmp.Or(r.stop.Get("stop_details.explanation").Str, r.stop.Get("stop_details.category").Str)
+	if turn.Stop, turn.Detail = adapter.Stop(r.stop.Get("stop_reason").Str); turn.Stop == model.Refused {
+		turn.Detail = cmp.Or(r.stop.Get("stop_details.explanation").Str, r.stop.Get("stop_details.category").Str)
 	}
 	native := []any{}
 	for _, p := range r.parts {

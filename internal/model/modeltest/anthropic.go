@@ -21,10 +21,7 @@ func (a messagesAPI) read(r *reading) {
 	r.Thinking, r.Effort = body["thinking"].Get("type").Str, body["output_config"].Get("effort").Str
 	budget := body["thinking"].Get("budget_tokens").Int()
 	r.need(r.Thinking != "enabled" || budget >= 1024 && budget < r.MaxOutput, "budget_tokens must be at least 1024, and below max_tokens")
-	choice := body["tool_choice"].Get("type").Str
-	r.need(allows(nil, "auto none", choice), "tool_choice %s is not supported for this model", choice)
 	r.need(strings.Count(r.Body, `"cache_control":`) <= 4, "at most 4 blocks with cache_control may be provided")
-	r.NoTools = choice == "none"
 	for _, block := range blocks(body["system"]) {
 		r.System += a.text(r, block)
 	}

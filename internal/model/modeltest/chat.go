@@ -33,12 +33,6 @@ func (openAI) failure(status int, reply Reply) object {
 	return object{"error": object{"type": kind, "code": reply.Code, "message": reply.Error}}
 }
 
-// choose reads tool_choice.
-func (openAI) choose(r *reading, choice gjson.Result) {
-	r.need(allows(nil, "auto none", choice.String()), "tool_choice %s is not supported", choice.Raw)
-	r.NoTools = choice.Str == "none"
-}
-
 type chatAPI struct{ openAI }
 
 // geminiMark is in the id of a call that must come back with its signature.
@@ -50,7 +44,6 @@ func (a chatAPI) read(r *reading) {
 		"reasoning_effort reasoning prompt_cache_key cache_control parallel_tool_calls")
 	r.MaxOutput = cmp.Or(body["max_completion_tokens"].Int(), body["max_tokens"].Int())
 	r.Effort = cmp.Or(body["reasoning_effort"].Str, body["reasoning"].Get("effort").Str)
-	a.choose(r, body["tool_choice"])
 	r.need(body["tools"].Raw != "[]", "tools: empty array")
 	for _, def := range body["tools"].Array() {
 		r.need(def.Get("type").Str == "function", "tools: missing type")

@@ -22,7 +22,6 @@ func (a responsesAPI) read(r *reading) {
 	r.System, r.MaxOutput, r.Effort = body["instructions"].Str, body["max_output_tokens"].Int(), body["reasoning"].Get("effort").Str
 	r.need(!body["max_output_tokens"].Exists() || r.MaxOutput >= 16, "max_output_tokens: expected a value >= 16")
 	r.need(len(body["prompt_cache_key"].Str) <= 64, "prompt_cache_key: string too long")
-	a.choose(r, body["tool_choice"])
 	items := body["input"].Array()
 	for i, raw := range items {
 		item := raw.Map()

@@ -37,7 +37,7 @@ func read(api api, req *Request) error {
 	r.need(r.body.Get("stream").Bool(), "this server only streams")
 	api.read(r)
 	r.need(len(r.Tools) <= 128, "tools: array too long; the maximum length is 128")
-	r.need(len(r.Tools) > 0 || !r.NoTools, "tool_choice is only allowed when tools are specified")
+	r.need(!r.body.Get("tool_choice").Exists(), "tool_choice is not supported for this model")
 	r.converse()
 	return r.err
 }

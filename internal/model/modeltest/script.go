@@ -26,7 +26,6 @@ type Request struct {
 	Turn    int      // the turn that is asked for, from 1
 
 	MaxOutput int64
-	NoTools   bool   // tool_choice is none
 	Thinking  string // Anthropic's thinking.type
 	Effort    string
 

@@ -48,9 +48,8 @@ type chatRequest struct {
 	CacheControl        struct {
 		Type string `json:"type"`
 	} `json:"cache_control,omitzero"`
-	ToolChoice string     `json:"tool_choice,omitempty"`
-	Tools      []chatTool `json:"tools,omitempty"`
-	Messages   []any      `json:"messages"` // each a chatMessage, or one encoded before
+	Tools    []chatTool `json:"tools,omitempty"`
+	Messages []any      `json:"messages"` // each a chatMessage, or one encoded before
 }
 
 type chatTool struct {
@@ -90,7 +89,7 @@ type chatPart struct {
 }
 
 func (a *chat) Body(c *adapter.Conversation) any {
-	r := chatRequest{Model: c.Model, Stream: true, ToolChoice: toolChoice(c)}
+	r := chatRequest{Model: c.Model, Stream: true}
 	r.StreamOptions.IncludeUsage = !c.Faulted("stream_options")
 	// A server that wants the newer name says so. One that does not know it, as
 	// Ollama, would ignore it and have no limit.

@@ -62,7 +62,7 @@ func (r *chatReader) Read(chunk gjson.Result) bool {
 	switch finish := strings.ToLower(r.finish); {
 	case choice.Get("error").IsObject():
 		r.failure = choice
-	case finish == "error", finish == "abort", finish == "insufficient_system_resource", strings.Contains(finish, "malformed"):
+	case strings.HasSuffix(finish, "error"), finish == "abort", finish == "insufficient_system_resource", strings.Contains(finish, "malformed"):
 		r.failure = gjson.Result{Type: gjson.String, Str: "the turn ended with " + r.finish}
 	}
 	return r.failure.Exists()
@@ -145,18 +145,15 @@ func (r *chatReader) Turn(c *adapter.Conversation) (*model.Turn, any) {
 	if r.finish == "" {
 		return nil, nil
 	}
-	turn := &model.Turn{Text: r.text.String(), Thought: cmp.Or(r.reasoningContent.String(), r.reasoning.String()), Stop: model.Done, Usage: r.usage}
+	turn := &model.Turn{Text: r.text.String(), Thought: cmp.Or(r.reasoningContent.String(), r.reasoning.String()), Usage: r.usage}
 	// A server with no parser for its model's reasoning leaves that in the text.
 	if inline, ok := strings.CutPrefix(strings.TrimSpace(turn.Text), "<think>"); ok {
 		if thought, answer, closed := strings.Cut(inline, "</think>"); closed {
 			turn.Thought, turn.Text = adapter.Paragraphs(turn.Thought, strings.TrimSpace(thought)), strings.TrimSpace(answer)
 		}
 	}
-	switch {
-	case r.refusal.Len() > 0 || strings.HasPrefix(r.finish, "content_filter"):
-		turn.Stop, turn.Detail = model.Refused, cmp.Or(r.refusal.String(), r.finish)
-	case r.finish == "length" || r.finish == "model_length":
-		turn.Stop, turn.Detail = model.CutOff, r.finish
+	if turn.Stop, turn.Detail = adapter.Stop(r.finish); r.refusal.Len() > 0 {
+		turn.Stop, turn.Detail = model.Refused, r.refusal.String()
 	}
 	var sent []model.Call
 	for _, partial := range r.calls {

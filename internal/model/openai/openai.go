@@ -81,13 +81,6 @@ type function struct {
 	Parameters  json.RawMessage `json:"parameters"`
 }
 
-func toolChoice(c *adapter.Conversation) string {
-	if c.NoTools {
-		return "none"
-	}
-	return ""
-}
-
 func cacheKey(c *adapter.Conversation) string {
 	const longest = 64
 	if c.Faulted("prompt_cache_key") {

@@ -33,7 +33,6 @@ type responsesRequest struct {
 	MaxOutputTokens int64           `json:"max_output_tokens"`
 	Reasoning       reasoning       `json:"reasoning,omitzero"`
 	PromptCacheKey  string          `json:"prompt_cache_key,omitempty"`
-	ToolChoice      string          `json:"tool_choice,omitempty"`
 	Tools           []responsesTool `json:"tools,omitempty"`
 	Instructions    string          `json:"instructions,omitempty"`
 	Input           []any           `json:"input"` // each an item, or one as it came
@@ -63,7 +62,7 @@ type inputPart struct {
 
 func (responses) Body(c *adapter.Conversation) any {
 	r := responsesRequest{Model: c.Model, Stream: true, MaxOutputTokens: c.MaxOutput, Instructions: c.System,
-		Reasoning: reasoning{Effort: c.Level.Effort}, PromptCacheKey: cacheKey(c), ToolChoice: toolChoice(c)}
+		Reasoning: reasoning{Effort: c.Level.Effort}, PromptCacheKey: cacheKey(c)}
 	if !c.Faulted("include") {
 		r.Include = []string{"reasoning.encrypted_content"}
 	}
