@@ -101,7 +101,7 @@ func retryAfter(h http.Header) time.Duration {
 var (
 	saysFull = regexp.MustCompile(`context.(length|window|size|limit)|(prompt|input) is too long|input token count`)
 	saysAuth = regexp.MustCompile(`authentication_error|permission_error|invalid_api_key|api key (not valid|expired)|valid api key`)
-	saysPoor = regexp.MustCompile(`insufficient_quota|billing_error|credit.balance|spend_limit_(reached|exceeded)|usage_limit_exceeded`)
+	saysPoor = regexp.MustCompile(`insufficient_quota|billing_error|credit.balance|spend_limit_(reached|exceeded)|usage_limit_exceeded|budget limit exceeded`)
 	saysWait = regexp.MustCompile(`try again in (([\d.]+(ms|[hms]))+)\b`)
 	saysBad  = regexp.MustCompile(`invalid|not_found|policy|mismatch|image`)
 )
@@ -128,7 +128,10 @@ func streamRefusal(failure gjson.Result, usage *task.Usage, first bool) *refusal
 func (r *refusal) words() string { return strings.ToLower(r.codes + " " + r.message) }
 
 func (r *refusal) outOfCredit() bool {
-	return r.status == http.StatusPaymentRequired || saysPoor.MatchString(r.words())
+	if r.status == http.StatusPaymentRequired {
+		return r.retryAfter == 0 // else OpenRouter only wants the requests in flight to end first
+	}
+	return saysPoor.MatchString(r.words())
 }
 
 func (r *refusal) kind() model.Kind {
@@ -140,7 +143,7 @@ func (r *refusal) kind() model.Kind {
 		return model.ContextFull
 	case r.shouldRetry == "false":
 		return model.Rejected
-	case r.shouldRetry == "true", s == http.StatusRequestTimeout, s == http.StatusConflict, s == http.StatusTooManyRequests,
+	case r.shouldRetry == "true", s == http.StatusRequestTimeout, s == http.StatusConflict, s == http.StatusPaymentRequired, s == http.StatusTooManyRequests,
 		s >= http.StatusInternalServerError && s != http.StatusNotImplemented:
 		return model.Transient
 	}
