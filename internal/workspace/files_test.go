@@ -188,6 +188,16 @@ func TestEdit(t *testing.T) {
 	p.refuses("edit_file", args{"path": "a", "old_string": "", "new_string": "y"}, "empty")
 	p.refuses("edit_file", args{"path": "b", "old_string": "x", "new_string": "y"}, "does not exist")
 	p.gives("edit_file", args{"path": "a", "old_string": "x", "new_string": "y", "replace_all": true}, "Edited a in 2 places.")
+	p.refuses("write_file", args{"path": "new/", "content": ""}, "names a folder")
+	p.refuses("write_file", args{"path": "~/notes", "content": ""}, "home folder")
+
+	rows := func(n int) string { return strings.Repeat("0,0,0,0,0,0\n", n) }
+	p.write(files{"braces": "}\n}\n}\n", "mixed": "x\r\ny\n-\r\nx\ny\r\n", "data": rows(200_000) + "1\n"})
+	p.refuses("edit_file", args{"path": "braces", "old_string": "}\n}\n", "new_string": ""}, "occurs 2 times")
+	p.must("edit_file", args{"path": "mixed", "old_string": "x\ny", "new_string": "z", "replace_all": true})
+	p.refuses("edit_file", args{"path": "data", "old_string": "0", "new_string": rows(100), "replace_all": true}, "would grow")
+	p.must("edit_file", args{"path": "data", "old_string": rows(300) + "1", "new_string": "2"}) // in linear time
+	p.holds(files{"mixed": "z\n-\r\nz\r\n", "data": rows(199_700) + "2\n"})
 
 	var agents sync.WaitGroup
 	for range 16 {
@@ -214,6 +224,14 @@ func TestListAndSearch(t *testing.T) {
 	p.gives("search_files", args{"pattern": "^f", "limit": 1}, "a.go:1:f(x)\n[there are more; narrow the search, or raise limit]")
 	p.refuses("search_files", args{"pattern": "f("}, "set literal")
 	p.refuses("list_files", args{"glob": "[a"}, "not a valid glob")
+}
+
+func TestSearchesThatWouldSilentlyFindNothing(t *testing.T) {
+	p := newProject(t, files{"app/[id].ts": "a\nb\n", "c.md": "a\n"})
+	p.gives("list_files", args{"glob": "app/[id].ts"}, "app/[id].ts")
+	p.gives("search_files", args{"pattern": `a[^\n]*\n?`, "glob": "!*.md"}, "app/[id].ts:1:a")
+	p.refuses("search_files", args{"pattern": `a.*\nb`}, "line end")
+	p.refuses("search_files", args{"pattern": "a\nb", "literal": true}, "line end")
 }
 
 func TestCheckArguments(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -20,7 +21,7 @@ import (
 type walk struct {
 	*view
 	start      string
-	glob       string // for files: a name, or a path below start; "" for all
+	glob       string // for files: a name, or a path below start; "!" first for the others; "" for all
 	depth      int    // folders this deep are visited, not entered; 0 for no limit
 	visit      func(rel string, kind fs.FileMode) (more bool)
 	unreadable int
@@ -80,11 +81,13 @@ func (w *walk) readDir(rel string) ([]fs.DirEntry, error) {
 }
 
 func (w *walk) matches(rel string) bool {
-	if !strings.Contains(w.glob, "/") {
-		return w.glob == "" || doublestar.MatchUnvalidated(w.glob, path.Base(rel))
+	glob, negated := strings.CutPrefix(w.glob, "!")
+	// A name such as [id].tsx also stands for itself.
+	is := func(name string) bool { return name == glob || doublestar.MatchUnvalidated(glob, name) }
+	if !strings.Contains(glob, "/") {
+		return glob == "" || is(path.Base(rel)) != negated
 	}
-	return doublestar.MatchUnvalidated(w.glob, strings.TrimPrefix(rel, w.start+"/")) ||
-		doublestar.MatchUnvalidated(w.glob, w.show(rel))
+	return (is(strings.TrimPrefix(rel, w.start+"/")) || is(w.show(rel))) != negated
 }
 
 // answer joins the lines that a walk found, and says what it missed.
@@ -144,6 +147,9 @@ type searchArgs struct {
 }
 
 func (v *view) searchFiles(ctx context.Context, a searchArgs) (string, error) {
+	if a.Literal && strings.Contains(a.Pattern, "\n") || !a.Literal && spansLines(a.Pattern) {
+		return "", errors.New("the pattern holds a line end, but each line is searched by itself; search for one line")
+	}
 	if a.Literal {
 		a.Pattern = regexp.QuoteMeta(a.Pattern)
 	}
@@ -194,6 +200,14 @@ func (v *view) searchFiles(ctx context.Context, a searchArgs) (string, error) {
 		answer = withNote(answer, "there are more; narrow the search, or raise limit")
 	}
 	return answer, nil
+}
+
+// spansLines reports whether a pattern spells out a line end, which no line holds.
+func spansLines(pattern string) bool {
+	re, err := syntax.Parse(pattern, syntax.Perl)
+	return err == nil && slices.ContainsFunc(append([]*syntax.Regexp{re}, re.Sub...), func(part *syntax.Regexp) bool {
+		return (part == re || re.Op == syntax.OpConcat) && part.Op == syntax.OpLiteral && slices.Contains(part.Rune, '\n')
+	})
 }
 
 // excerpt returns a line or, of a long one, the part around an index.

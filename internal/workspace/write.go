@@ -9,7 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"regexp"
+	"path/filepath"
 	"strings"
 	"sync"
 
@@ -28,6 +28,12 @@ type writeArgs struct {
 }
 
 func (v *view) writeFile(_ context.Context, a writeArgs) (string, error) {
+	switch name := filepath.ToSlash(a.Path); {
+	case strings.HasSuffix(name, "/"):
+		return "", fmt.Errorf("%s names a folder; write a file in it, and the folder is made", a.Path)
+	case strings.HasPrefix(name, "~/"): // or a folder named ~ would appear, which is dangerous to remove
+		return "", fmt.Errorf("%s starts at the home folder; give a path relative to the workspace", a.Path)
+	}
 	err := v.change(a.Path, func(old original) (string, error) {
 		if old.stale {
 			return "", errStale
@@ -49,13 +55,8 @@ func (v *view) editFile(_ context.Context, a editArgs) (string, error) {
 	if a.Old == "" {
 		return "", errors.New("old_string is empty; to create or replace a file, use write_file")
 	}
-	eitherEnd := strings.NewReplacer("\r\n", `\r?\n`, "\n", `\r?\n`)
-	wanted, err := regexp.Compile(eitherEnd.Replace(regexp.QuoteMeta(a.Old)))
-	if err != nil {
-		return "", errors.New("old_string is too long; replace less at once, or use write_file")
-	}
 	var count int
-	err = v.change(a.Path, func(old original) (string, error) {
+	err := v.change(a.Path, func(old original) (string, error) {
 		if old.info == nil {
 			return "", fs.ErrNotExist
 		}
@@ -63,22 +64,44 @@ func (v *view) editFile(_ context.Context, a editArgs) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		edited := wanted.ReplaceAllStringFunc(old.text, func(string) string {
-			count++
-			return replacement
-		})
-		switch {
+		// Line ends match in either form.
+		text, wanted := strings.ReplaceAll(old.text, "\r\n", "\n"), strings.ReplaceAll(a.Old, "\r\n", "\n")
+		first := strings.Index(text, wanted)
+		switch count = strings.Count(text, wanted); {
 		case count == 0:
 			return "", errors.New("old_string does not occur in it; read the file and copy the text exactly, with its indentation")
-		case count > 1 && !a.All:
-			return "", fmt.Errorf("old_string occurs %d times in it; add text around it, or set replace_all", count)
+		case !a.All && strings.Contains(text[first+1:], wanted): // also where two overlap
+			return "", fmt.Errorf("old_string occurs %d times in it; add text around it, or set replace_all", max(count, 2))
+		case len(text)+count*(len(replacement)-len(wanted)) > maxEditBytes:
+			return "", fmt.Errorf("it would grow past %d MiB, the most that can be edited", maxEditBytes>>20)
 		}
-		return edited, nil
+		var edited strings.Builder
+		rest := old.text
+		for range count {
+			var before, kept string
+			before, text, _ = strings.Cut(text, wanted)
+			kept, rest = cutText(rest, len(before))
+			_, rest = cutText(rest, len(wanted))
+			edited.WriteString(kept + replacement)
+		}
+		return edited.String() + rest, nil
 	})
 	if count > 1 {
 		return fmt.Sprintf("Edited %s in %d places.", a.Path, count), err
 	}
 	return "Edited " + a.Path + ".", err
+}
+
+// cutText splits text after n bytes, counting "\r\n" as one.
+func cutText(text string, n int) (before, after string) {
+	i := 0
+	for range n {
+		if strings.HasPrefix(text[i:], "\r\n") {
+			i++
+		}
+		i++
+	}
+	return text[:i], text[i:]
 }
 
 // An original is a file that is about to be replaced.
