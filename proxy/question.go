@@ -33,7 +33,7 @@ func checkQuestion(capabilities json.RawMessage, method string, params json.RawM
 		return wire.Errorf(wire.CodeMethodNotFound, "clients do not answer %s", method)
 	}
 	if wire.IsNull(wire.Get(capabilities, need...)) {
-		return wire.Errorf(wire.CodeMethodNotFound, "the client does not support %s: it did not declare the capability %s", method, strings.Join(need, "."))
+		return wire.CannotAsk(method, "the client does not support %s: it did not declare the capability %s", method, strings.Join(need, "."))
 	}
 	return nil
 }

@@ -231,7 +231,7 @@ func (c *conn) answer(ctx context.Context, m wire.Message, calls []*call, idle b
 	if sole := c.s.f.soleCaller(); sole != nil && (idle || m.Method == wire.MethodListRoots || len(calls) > 1 && calls[0].caller.ID() == sole.ID()) {
 		return ask(sole)
 	}
-	err = wire.Errorf(wire.CodeMethodNotFound, "no client can be asked for %s: the calls in flight are not those of exactly one client", m.Method)
+	err = wire.CannotAsk(m.Method, "no client can be asked for %s: the calls in flight are not those of exactly one client", m.Method)
 	for _, k := range calls {
 		// A call that ends without the answer was not the one that asked.
 		if result, err = ask(k.caller); err == nil || ctx.Err() != nil || c.find(k.id) != nil {

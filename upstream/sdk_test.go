@@ -79,6 +79,21 @@ func TestAgainstTheGoSDK(t *testing.T) {
 	}
 }
 
+// The SDK rewords an error with the code "method not found", and names its caller's method in it.
+func TestRefusedQuestionKeepsItsReason(t *testing.T) {
+	t.Parallel()
+	s := sdkServer()
+	s.AddTool(&mcp.Tool{Name: "ask", InputSchema: raw(`{"type":"object"}`)}, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		_, err := req.Session.Elicit(ctx, &mcp.ElicitParams{Message: "Sure?"})
+		return nil, err
+	})
+	site := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s }, nil))
+	t.Cleanup(site.Close)
+	r := newRig(t).start(servers{"s": M{"url": site.URL}})
+	_, err := r.try("s__ask", "{}")
+	contains(t, fmt.Sprint(err), "no client can be asked for elicitation/create")
+}
+
 func sdkServer() *mcp.Server {
 	s := mcp.NewServer(&mcp.Implementation{Name: "sdk", Version: "1"}, &mcp.ServerOptions{
 		SubscribeHandler:   func(context.Context, *mcp.SubscribeRequest) error { return nil },
