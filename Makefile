@@ -62,3 +62,8 @@ schema:
 .PHONY: test-llama
 test-llama:
 	go test -count=1 -v -tags llama -run TestLlama ./internal/model
+
+# Ten minutes of mixed work under sabotage, with a new seed. SOAK_FLAGS='-length 1h -seed 7 -clients 16' changes that.
+.PHONY: soak
+soak:
+	go test -count=1 -v -timeout 0 ./e2e/soak -length 10m -seed 0 $(SOAK_FLAGS)

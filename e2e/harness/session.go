@@ -106,10 +106,12 @@ func (s *Session) Call(name string, args any) Result {
 	if err != nil {
 		s.t.Fatalf("call %s: %v", name, err)
 	}
-	return parseResult(gjson.ParseBytes(toJSON(s.t, result)))
+	return ParseResult(toJSON(s.t, result))
 }
 
-func parseResult(result gjson.Result) Result {
+// ParseResult reads a tool's result from its JSON.
+func ParseResult(data []byte) Result {
+	result := gjson.ParseBytes(data)
 	var texts []string
 	for _, text := range result.Get(`content.#(type=="text")#.text`).Array() {
 		texts = append(texts, text.String())

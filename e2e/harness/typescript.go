@@ -54,5 +54,5 @@ func (c *TypeScript) Call(name string, args M) Result {
 	if args == nil {
 		args = M{}
 	}
-	return parseResult(c.Do("callTool", M{"name": name, "arguments": args}))
+	return ParseResult([]byte(c.Do("callTool", M{"name": name, "arguments": args}).Raw))
 }

@@ -115,6 +115,9 @@ func (s *Server) Close() {
 	s.http.Close()
 }
 
+// CloseConnections hangs up on every client, and goes on serving.
+func (s *Server) CloseConnections() { s.http.CloseClientConnections() }
+
 // Settings point an adapter at the server.
 func (s *Server) Settings(api string) model.Settings {
 	url := s.URL
