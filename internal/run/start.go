@@ -219,10 +219,7 @@ func (e *Engine) driveHere(job Job) {
 // release marks a job's run interrupted, if this process still holds it.
 func (e *Engine) release(job Job) {
 	err := patiently(e.grace, func(ctx context.Context) error {
-		if row, err := e.store.Run(ctx, job.ID); err != nil || row.Opening != job.Opening {
-			return err
-		}
-		return e.store.Release(ctx, job.ID, e.store.ID())
+		return e.store.Release(ctx, job.ID, job.Opening, e.store.ID())
 	})
 	if err != nil {
 		e.log.Warn("cannot mark the run interrupted", zap.String("run", job.ID), zap.Error(err))

@@ -214,11 +214,11 @@ func cancel(ctx context.Context, q querier, l Lineage) error {
 	return exec(ctx, q, `UPDATE runs SET cancel = TRUE WHERE id = $1`, r.ID)
 }
 
-// Release marks a top-level run interrupted, if holder still has it.
-func (s *Store) Release(ctx context.Context, id, holder string) error {
+// Release marks a top-level run interrupted, if holder still has it and it has not been resumed since that opening.
+func (s *Store) Release(ctx context.Context, id string, opening int, holder string) error {
 	return s.write(ctx, Lineage{id}.lock(), func(ctx context.Context, q querier) error {
 		r, err := getRun(ctx, q, id)
-		if err != nil || r.Status != task.Running || r.Holder != holder {
+		if err != nil || r.Status != task.Running || r.Holder != holder || r.Opening != opening {
 			return err
 		}
 		if r.Cancel {
@@ -234,8 +234,8 @@ func (s *Store) Reap(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const live = ` FROM runs WHERE status = 'running' AND parent = '' AND holder `
-	holders, err := list(ctx, s, column[string], `SELECT DISTINCT holder`+live+`NOT IN ($1, $2)`, s.id, Cluster)
+	const live = `WHERE status = 'running' AND parent = '' AND holder `
+	holders, err := list(ctx, s, column[string], `SELECT DISTINCT holder FROM runs `+live+`NOT IN ($1, $2)`, s.id, Cluster)
 	if err != nil {
 		return err
 	}
@@ -245,12 +245,12 @@ func (s *Store) Reap(ctx context.Context) error {
 		} else if alive {
 			continue
 		}
-		ids, err := list(ctx, s, column[string], `SELECT id`+live+`= $1`, holder)
+		runs, err := list(ctx, s, scanRun, selectRun+live+`= $1`, holder)
 		if err != nil {
 			return err
 		}
-		for _, id := range ids {
-			if err := s.Release(ctx, id, holder); err != nil {
+		for _, r := range runs {
+			if err := s.Release(ctx, r.ID, r.Opening, holder); err != nil {
 				return err
 			}
 		}

@@ -87,6 +87,25 @@ func TestOddTextIsStoredWhole(t *testing.T) {
 	})
 }
 
+// A run that is cancelled while queued may be resumed before its first driver has given it up.
+func TestLateReleaseSparesAResumedRun(t *testing.T) {
+	onBoth(t, func(t *testing.T, connect func() *Store) {
+		s, ctx := connect(), t.Context()
+		o := opening(s, nil, 0)
+		id := o.Lineage.ID()
+		check(t, s.Open(ctx, o))
+		check(t, s.Cancel(ctx, o.Lineage))
+		o.Opening = 1
+		check(t, s.Open(ctx, o))
+		for i, want := range []task.Status{task.Running, task.Interrupted} {
+			check(t, s.Release(ctx, id, i+1, s.ID()))
+			if got := must(s.Run(ctx, id)).Status; got != want {
+				t.Errorf("after the release of opening %d, the run is %s, want %s", i+1, got, want)
+			}
+		}
+	})
+}
+
 func TestStaleOwnerCannotWrite(t *testing.T) {
 	onBoth(t, func(t *testing.T, connect func() *Store) {
 		s, ctx := connect(), t.Context()
