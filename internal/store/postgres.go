@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -36,6 +35,9 @@ const (
 
 type postgres struct {
 	pool *sql.DB
+	// A write takes each lock here before it does in the server. Otherwise one busy tree would
+	// fill the pool with waiters, and a freeze would hold it up for an idleTimeout for each of them.
+	turns turns
 
 	stopBeating context.CancelFunc
 	beating     sync.WaitGroup
@@ -49,8 +51,12 @@ func openPostgres(ctx context.Context, url, _ string) (database, error) {
 	if settings.ConnectTimeout == 0 {
 		settings.ConnectTimeout = connectTimeout
 	}
-	settings.RuntimeParams["idle_in_transaction_session_timeout"] = strconv.FormatInt(idleTimeout.Milliseconds(), 10)
-	db := &postgres{pool: stdlib.OpenDB(*settings), stopBeating: func() {}}
+	// Not as a startup parameter, which PgBouncer refuses.
+	limitIdling := stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, fmt.Sprint(`SET idle_in_transaction_session_timeout = `, idleTimeout.Milliseconds()))
+		return err
+	})
+	db := &postgres{pool: stdlib.OpenDB(*settings, limitIdling), turns: turns{byName: map[string]*turn{}}, stopBeating: func() {}}
 	db.pool.SetMaxOpenConns(connections)
 	db.pool.SetMaxIdleConns(connections)
 	if err := db.migrate(ctx); err != nil {
@@ -82,7 +88,15 @@ func (db *postgres) read(ctx context.Context, do work) error {
 
 func (db *postgres) write(ctx context.Context, options txOptions, do work) error {
 	return db.read(ctx, func(ctx context.Context, _ querier) error {
-		tx, err := db.pool.BeginTx(ctx, nil)
+		for _, lock := range options.locks {
+			release, err := db.turns.take(ctx, lock)
+			if err != nil {
+				return err
+			}
+			defer release()
+		}
+		// At any other level, a transaction would not see what happened while it waited for its locks.
+		tx, err := db.pool.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 		if err != nil {
 			return err
 		}
@@ -95,7 +109,10 @@ func (db *postgres) write(ctx context.Context, options txOptions, do work) error
 		if err := do(ctx, tx); err != nil {
 			return err
 		}
-		return tx.Commit()
+		if err := tx.Commit(); err != nil {
+			return fmt.Errorf("%w: %w", ErrInDoubt, err)
+		}
+		return nil
 	})
 }
 

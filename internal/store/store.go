@@ -30,8 +30,9 @@ var (
 	// ErrNotFound means that there is no such run.
 	ErrNotFound = errors.New("no such run")
 	// ErrUnavailable marks a failure that may pass: the database is out of reach.
-	// The write may or may not have happened.
 	ErrUnavailable = errors.New("the store is unavailable")
+	// ErrInDoubt marks, besides, a write that may have happened all the same.
+	ErrInDoubt = errors.New("the commit was not confirmed")
 
 	errClosed = errors.New("the store is closed")
 )

@@ -310,6 +310,42 @@ func TestPostgresOutagePasses(t *testing.T) {
 	testenv.Eventually(t, "the append", func() bool { return s.Append(t.Context(), f, 0, task.Entry{Kind: "a"}) == nil })
 }
 
+// A frozen process's transactions each keep a lock for idleTimeout, so only one of them may stand in line.
+func TestPostgresWritersOfOneTreeQueueInTheProcess(t *testing.T) {
+	s, l := New(testenv.Postgres(t), ""), Lineage{"busy"}
+	defer func() { _ = s.Close() }()
+	check(t, s.write(t.Context(), l.lock(), func(ctx context.Context, q querier) (err error) {
+		rivals, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+		defer cancel()
+		var all sync.WaitGroup
+		defer all.Wait()
+		for range connections {
+			all.Go(func() { _ = s.Cancel(rivals, l) })
+		}
+		for waiting := 0; rivals.Err() == nil && err == nil; {
+			if err = q.QueryRowContext(ctx, `SELECT count(*) FROM pg_locks JOIN pg_database d ON d.oid = database
+				WHERE datname = current_database() AND NOT granted`).Scan(&waiting); waiting > 0 {
+				return fmt.Errorf("%d transactions wait in the server", waiting)
+			}
+		}
+		return err
+	}))
+}
+
+// A pooler refuses most settings in a connection's first message, and a database may have defaults of its own.
+func TestPostgresSettingsAreOurOwn(t *testing.T) {
+	s := New(testenv.Postgres(t)+"&default_transaction_isolation=serializable", "")
+	defer func() { _ = s.Close() }()
+	var got string
+	check(t, s.write(t.Context(), txOptions{}, func(ctx context.Context, q querier) error {
+		return q.QueryRowContext(ctx, `SELECT concat_ws(', ', current_setting('transaction_isolation'), setting, source)
+			FROM pg_settings WHERE name = 'idle_in_transaction_session_timeout'`).Scan(&got)
+	}))
+	if got != "read committed, 5000, session" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func BenchmarkRecentOf100000(b *testing.B) {
 	s := New("", b.TempDir())
 	defer func() { _ = s.Close() }()
