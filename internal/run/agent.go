@@ -56,7 +56,7 @@ func (d *driver) agentAt(ctx context.Context, root string) *result {
 	if end.Status == task.Interrupted {
 		d.stop(errPaused)
 	}
-	if mind != nil && !d.suspended(ctx) {
+	if mind != nil && !d.unfinished(ctx, end.Status) {
 		mind.remember(end)
 	}
 	if resumed {
@@ -114,11 +114,13 @@ func (d *driver) setting() string {
 	return strings.Join(append(lines, "You may change only these of its paths: "+task.Clip(s.Grant.Write.String(), 4000)), " ")
 }
 
+const unknownNote = "unknown outcome: this call may or may not have taken effect, and was not repeated: "
+
 // noteUnknownOutcomes tells the caller too, not only the model, what an interruption left in doubt.
 func (d *driver) noteUnknownOutcomes() {
 	entries, _ := d.store.Journal(d.grace, d.row.ID) // without it there is nothing to add
 	for _, action := range agent.UnknownOutcomes(entries) {
-		d.notes.add("unknown outcome: this call may or may not have taken effect, and was not repeated: " + action)
+		d.notes.add(unknownNote + action)
 	}
 }
 

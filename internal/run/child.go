@@ -28,7 +28,7 @@ func (d *driver) findChild(ctx context.Context, key string) (row store.Run, err 
 // childSpec resolves a child's options, and makes the checks that need no wait.
 func (d *driver) childSpec(row store.Run, o task.Options) (*spec, error) {
 	cfg, above := d.config.Load(), *d.spec
-	above.Grant = above.Grant.Narrow(denials(cfg))
+	above.Grant = above.rights(cfg)
 	s, err := d.agentSpec(cfg, &above, row.Lineage, o)
 	if err != nil {
 		return nil, err

@@ -13,8 +13,8 @@ import (
 	"mcp-agent-proxy/internal/task"
 )
 
-// ErrQueued means that a run cannot be driven yet, since another holds its claims.
-var ErrQueued = errors.New("the run is queued behind another's claims")
+// ErrQueued means that a run cannot be driven yet, since others hold its claims or its budget.
+var ErrQueued = errors.New("the run is queued behind others")
 
 // Drive carries a job on from its journal, for a cluster's worker. It returns
 // nil once the run has ended. After pause is closed, it leaves the run to the

@@ -128,6 +128,12 @@ func (d *driver) suspended(ctx context.Context) bool {
 	return d.leaving(ctx) || errors.Is(context.Cause(ctx), errShutdown)
 }
 
+// unfinished reports whether a run that stopped with status is not this driver's to
+// wind up. One that has its answer is, even if it is suspended at that moment.
+func (d *driver) unfinished(ctx context.Context, status task.Status) bool {
+	return errors.Is(context.Cause(ctx), store.ErrFenced) || d.suspended(ctx) && status.IsError()
+}
+
 // attempt does the run's work within its wall time.
 func (d *driver) attempt(ctx context.Context) (res *result) {
 	defer func() {

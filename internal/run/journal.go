@@ -124,6 +124,7 @@ func (d *driver) Reserve(ctx context.Context, input, output int64) (granted int6
 		return 0, err
 	}
 	defer d.turn.Release(1)
+	began := time.Now()
 	for wait := roomEvery; ; wait = min(2*wait, pollEvery) {
 		err := patiently(ctx, func(ctx context.Context) (err error) {
 			granted, err = d.store.Reserve(ctx, d.fence, task.Usage{InputTokens: input, OutputTokens: output}, leastOutput)
@@ -134,6 +135,10 @@ func (d *driver) Reserve(ctx context.Context, input, output int64) (granted int6
 		}
 		if !errors.Is(err, store.ErrInFlight) {
 			return granted, err
+		}
+		// A call in flight may be a dead worker's, which settles only when its run gets a slot.
+		if d.cluster != nil && time.Since(began) > d.yieldAfter {
+			d.stop(errYielded)
 		}
 		if err := sleep(ctx, wait); err != nil {
 			return 0, err

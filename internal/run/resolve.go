@@ -54,10 +54,11 @@ func (s *spec) heir(o task.Options) *spec {
 func (e *Engine) agentSpec(cfg *config.Config, above *spec, l store.Lineage, o task.Options) (*spec, error) {
 	top := l.Parent() == ""
 	delegated := !top && above.Script == nil
-	if o.Profile == "" && (o.Model == "" || isSize(o.Model)) && above.Options.Model == "" && !delegated && !namesProfile(cfg, o.Role) {
+	byDefault := o.Profile == "" && (o.Model == "" || isSize(o.Model)) && above.Options.Model == "" && !delegated && !namesProfile(cfg, o.Role)
+	if byDefault {
 		o.Profile = cfg.DefaultProfile
 	}
-	o, profile, err := withProfile(cfg, above.Grant, o)
+	o, profile, err := withProfile(cfg, above.Grant, o, byDefault)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +132,7 @@ func namesProfile(cfg *config.Config, role string) bool {
 }
 
 // withProfile fills the gaps in o from its profile, and checks the whole.
-func withProfile(cfg *config.Config, above grant.Grant, o task.Options) (task.Options, config.Profile, error) {
+func withProfile(cfg *config.Config, above grant.Grant, o task.Options, byDefault bool) (task.Options, config.Profile, error) {
 	known := slices.Sorted(maps.Keys(cfg.Agents))
 	what := "profile"
 	if o.Profile == "" && namesProfile(cfg, o.Role) {
@@ -147,11 +148,15 @@ func withProfile(cfg *config.Config, above grant.Grant, o task.Options) (task.Op
 	case !ok:
 		return o, profile, fmt.Errorf("there is no %s %q%s", what, o.Profile,
 			cmp.Or(task.Suggest(o.Profile, known), `; add it under "agents" in the config`))
-	case grant.Match(above.DeniedTools, "agent_"+o.Profile, false):
-		return o, profile, fmt.Errorf("the profile %q is denied by deniedTools in the config", o.Profile)
+	}
+	if err := checkProfile(above.DeniedTools, o.Profile); err != nil {
+		return o, profile, err
 	}
 
 	p := profile.Options
+	if byDefault && (task.ReadOnlyRole(o.Role) || o.WriteAuthority == task.ReadOnly) {
+		p.Role, p.WriteAuthority = "", "" // only a profile that the task chose overrules it
+	}
 	o.Role = cmp.Or(p.Role, o.Role)
 	if o.Model == "" && o.ModelStrength == "" {
 		o.Model, o.ModelStrength = p.Model, p.ModelStrength
@@ -173,6 +178,14 @@ func withProfile(cfg *config.Config, above grant.Grant, o task.Options) (task.Op
 	whole := o
 	whole.Profile = "" // nothing more is to come from it
 	return o, profile, whole.Check()
+}
+
+// checkProfile fails if a deny list names a profile's tool.
+func checkProfile(denied []string, profile string) error {
+	if profile != "" && grant.Match(denied, "agent_"+profile, false) {
+		return fmt.Errorf("the profile %q is denied by deniedTools in the config", profile)
+	}
+	return nil
 }
 
 func (s *spec) checkExternal(program *config.Program) error {

@@ -114,6 +114,22 @@ func TestModelPrecedence(t *testing.T) {
 	}
 }
 
+func TestDefaultProfileLeavesAReadOnlyTaskReadOnly(t *testing.T) {
+	e := profiles(t, object{"defaultProfile": "writer"})
+	for _, o := range []task.Options{{Role: task.Reviewer}, {WriteAuthority: task.ReadOnly}} {
+		s, err := descend(e, nil, o)
+		if err != nil || s.Options.Profile != "writer" || s.Grant.CanWrite("a/x") || s.Grant.Allows(grant.Tool{Name: "a__put"}) {
+			t.Errorf("%+v: got %+v, %v", o, s, err)
+		}
+	}
+}
+
+func TestABlankWriteRootIsNotTheWorkspace(t *testing.T) {
+	if _, err := profiles(t, nil).StartWorkflow(t.Context(), user, WorkflowRequest{Script: "1", WriteRoots: []string{"a", ""}}); err == nil {
+		t.Error("it was granted")
+	}
+}
+
 func TestDefaultProfileServesTasksThatNameNoProfileOrModel(t *testing.T) {
 	e := profiles(t, object{"defaultProfile": "coder"})
 	for _, c := range []struct {

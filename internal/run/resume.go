@@ -45,7 +45,10 @@ func (e *Engine) reopen(ctx context.Context, cfg *config.Config, who grant.Calle
 		own.Write = grant.Everywhere()
 	}
 	s.Terminal, who.Terminal = s.Terminal && who.Terminal, s.Terminal && who.Terminal
-	s.Grant = s.Grant.Narrow(ceiling(cfg, who))
+	s.Grant = s.rights(cfg).Narrow(ceiling(cfg, who))
+	if err := checkProfile(cfg.DeniedTools, s.Options.Profile); err != nil {
+		return row, nil, &RequestError{err}
+	}
 	// What the run first named may be gone today. That narrows it, and is no mistake.
 	s.Named, s.Unchecked = nil, false
 	if s.Options.AllowedTools = o.AllowedTools; slices.ContainsFunc(s.Grant.Tools, func(l []string) bool { return slices.Equal(l, o.AllowedTools) }) {

@@ -24,6 +24,13 @@ func denials(cfg *config.Config) grant.Grant {
 	return grant.Grant{DeniedTools: cfg.DeniedTools, DeniedPaths: [][]string{cfg.DeniedPaths}, Write: grant.Everywhere()}
 }
 
+// rights are the run's grant, less what cfg denies to all runs or to its profile.
+func (s *spec) rights(cfg *config.Config) grant.Grant {
+	g := denials(cfg)
+	g.DeniedTools = slices.Concat(g.DeniedTools, cfg.Agents[s.Options.Profile].DeniedTools)
+	return s.Grant.Narrow(g)
+}
+
 // ceiling is the most that a run of who's may be granted.
 func ceiling(cfg *config.Config, who grant.Caller) grant.Grant {
 	g := denials(cfg)

@@ -51,6 +51,7 @@ var (
 	errShutdown  = errors.New("the proxy is shutting down")
 	errCancelled = errors.New("the run was cancelled")
 	errPaused    = errors.New("the run is passing to another worker")
+	errYielded   = fmt.Errorf("%w: %w", errPaused, ErrQueued)
 )
 
 // A Job is one opening of a run. It holds nothing but ids.
@@ -89,6 +90,8 @@ type Engine struct {
 	cluster   Scheduler
 	log       *zap.Logger
 	config    atomic.Pointer[config.Config]
+	// yieldAfter is how long a run keeps a worker's slot while it waits for room in a budget.
+	yieldAfter time.Duration
 
 	// life ends when Close begins. Writes go on until grace ends, when it returns.
 	life, grace context.Context
@@ -99,6 +102,7 @@ type Engine struct {
 	watchers watchers
 	counters counters
 	breakers sync.Map // upstream tool → its *breaker
+	opening  sync.Map // the Jobs that the store may or may not have opened yet
 
 	mu      sync.Mutex
 	unsaved map[string]*result // of top-level runs that the store would not finish
@@ -109,7 +113,7 @@ type Engine struct {
 func New(o Options) *Engine {
 	e := &Engine{
 		store: o.Store, fleet: o.Fleet, openModel: o.OpenModel, acp: o.ACP, cluster: o.Cluster, log: o.Log,
-		unsaved: map[string]*result{}, remote: map[string]func(){},
+		unsaved: map[string]*result{}, remote: map[string]func(){}, yieldAfter: 10 * time.Second,
 	}
 	e.config.Store(o.Config)
 	e.life, e.endLife = context.WithCancelCause(context.Background())

@@ -56,7 +56,7 @@ func loadConfig(t *testing.T, settings any) *config.Config {
 
 // newEngine is one process's engine. It is closed with the test, if not before.
 func newEngine(t *testing.T, cfg *config.Config) *Engine {
-	db, fleet := store.New("", cfg.StateDir), upstream.NewFleet(upstream.Options{})
+	db, fleet := store.New(cfg.Store, cfg.StateDir), upstream.NewFleet(upstream.Options{})
 	fleet.Apply(cfg)
 	e := New(Options{Store: db, Fleet: fleet, Config: cfg, Log: zap.NewNop(),
 		OpenModel: func(_ string, s model.Settings) model.Model { return openai.NewChat(s) }})
@@ -148,6 +148,28 @@ func TestStoppingAtAnyMomentLeavesAResumableRun(t *testing.T) {
 		if m := next.Metrics(); m.ActiveRuns != 0 || m.TotalRuns != 1 {
 			t.Errorf("round %d left the counters at %+v", round, m)
 		}
+	}
+}
+
+func TestAProfilesNewDenyBindsItsOldRuns(t *testing.T) {
+	server := modeltest.Start(t, func(r *modeltest.Request) modeltest.Reply {
+		if r.Turn%2 == 1 {
+			return modeltest.Use("list_files", nil)
+		}
+		return modeltest.Say("saw " + r.Result())
+	})
+	denying := func(tool string) *config.Config {
+		return loadConfig(t, server.Config(modeltest.Chat, object{"agents": object{"p": object{"deniedTools": []string{tool}}}}))
+	}
+	e := newEngine(t, denying("git_log"))
+	id, err := e.StartAgent(t.Context(), user, AgentRequest{Options: task.Options{Prompt: "x", Profile: "p"}})
+	check(t, err)
+	await(t, e, id, task.Completed)
+	e.Apply(denying("list_files"))
+	_, err = e.StartAgent(t.Context(), user, AgentRequest{Options: task.Options{Prompt: "again"}, Resume: id})
+	check(t, err)
+	if got := await(t, e, id, task.Completed).Answer(); !strings.Contains(got, "no longer available") {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -68,7 +68,7 @@ func (d *driver) runScript(ctx context.Context) *result {
 	d.history = nil
 	s.live, s.end = context.WithCancelCause(ctx)
 	defer s.end(nil)
-	if len(past.outcomes) == 0 {
+	if len(past.outcomes) == 0 && !s.takenOver() {
 		s.goLive()
 	}
 	if past.begun == nil {
@@ -99,6 +99,9 @@ func (d *driver) runScript(ctx context.Context) *result {
 	}
 	return s.conclude(ending, d.suspended(ctx))
 }
+
+// takenOver reports whether another worker had the run before, since it was last opened.
+func (s *script) takenOver() bool { return !s.row.Started.IsZero() }
 
 // pauseWhenAsked leaves the run to another worker, at a moment when no change is under way.
 func (s *script) pauseWhenAsked() {
@@ -275,7 +278,9 @@ func shift[T any](queue *[]T) T {
 // deliver notes what the script is about to learn.
 func (s *script) deliver(o outcomeRecord) workflow.Outcome {
 	delete(s.waiting, o.ID)
-	s.notes.add(o.Notes...)
+	if s.notes.add(o.Notes...); o.Effect == effectUnknown {
+		s.notes.add(unknownNote + o.Label)
+	}
 	if o.Exhausted {
 		s.exhausted.Store(true)
 	}
@@ -329,13 +334,14 @@ func (s *script) Saved(_ context.Context, name string) (string, error) {
 	if err != nil {
 		return "", mistake(err)
 	}
+	s.past.saved[name] = text
 	_ = s.record(entry(savedKind, source{Name: name, Text: text})) // a failure is listed in the result
 	return text, nil
 }
 
 // Progress publishes a script's own events, but not again on a worker that took the run over.
 func (s *script) Progress(event task.Event) {
-	if takenOver := !s.row.Started.IsZero(); !takenOver || !s.replaying {
+	if !s.takenOver() || !s.replaying {
 		s.announce(event)
 	}
 }

@@ -151,9 +151,13 @@ func (r *remarks) add(lines ...string) (kept bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, line := range lines {
-		if len(r.all) < maxRemarks && !slices.Contains(r.all, line) {
-			r.all, kept = append(r.all, line), true
+		if len(r.all) > maxRemarks || slices.Contains(r.all, line) {
+			continue
 		}
+		if len(r.all) == maxRemarks {
+			line = "more are left out; each task's own run has its own"
+		}
+		r.all, kept = append(r.all, line), true
 	}
 	return kept
 }

@@ -153,12 +153,23 @@ func (e *Engine) open(ctx context.Context, cfg *config.Config, row store.Run, s 
 	}
 	row.Kind, row.Label, row.Phase, row.Holder, row.Budget = s.kind(), s.label(), s.Options.Phase, e.store.ID(), pool(cfg, s)
 	opening := store.Opening{Run: row, Spec: task.Encode(s), Entries: entries, Claims: s.Claims, MaxRuns: cfg.Limits.MaxRuns}
+	job := Job{ID: row.Lineage.ID(), Kind: row.Kind, Opening: row.Opening + 1}
+	if _, rival := e.opening.LoadOrStore(job, nil); rival {
+		return errRunning(job.ID)
+	}
 	// Once the store has the run, it must be launched or released, whatever becomes of the caller.
 	err := e.store.Open(e.grace, opening)
 	if errors.Is(err, ErrShed) && e.store.Reap(ctx) == nil {
 		err = e.store.Open(e.grace, opening)
 	}
-	job := Job{ID: row.Lineage.ID(), Kind: row.Kind, Opening: row.Opening + 1}
+	if errors.Is(err, store.ErrInDoubt) {
+		e.work.Go(func() {
+			defer e.opening.Delete(job)
+			e.release(job)
+		})
+	} else {
+		e.opening.Delete(job)
+	}
 	switch {
 	case errors.Is(err, ErrShed):
 		e.counters.shed()
@@ -218,9 +229,7 @@ func (e *Engine) driveHere(job Job) {
 
 // release marks a job's run interrupted, if this process still holds it.
 func (e *Engine) release(job Job) {
-	err := patiently(e.grace, func(ctx context.Context) error {
-		return e.store.Release(ctx, job.ID, job.Opening, e.store.ID())
-	})
+	err := patiently(e.grace, func(ctx context.Context) error { return e.store.Release(ctx, job.ID, job.Opening, e.store.ID()) })
 	if err != nil {
 		e.log.Warn("cannot mark the run interrupted", zap.String("run", job.ID), zap.Error(err))
 	}

@@ -63,8 +63,7 @@ func (s *script) startTask(ctx context.Context, r request, o task.Options) error
 		s.dispatch(t)
 		return nil
 	case row.Status == task.Running:
-		s.spawn(func() { s.enqueueWhenFree(t) })
-		return nil
+		return s.lineUp(ctx, t)
 	}
 
 	child, err := s.childSpec(row, o)
@@ -80,10 +79,9 @@ func (s *script) startTask(ctx context.Context, r request, o task.Options) error
 		return err
 	}
 	if t.Isolated = child.Tree != nil; len(child.Claims) > 0 {
-		s.spawn(func() { s.enqueueWhenFree(t) })
-	} else {
-		s.enqueue(t)
+		return s.lineUp(ctx, t)
 	}
+	s.enqueue(t)
 	return nil
 }
 
@@ -128,6 +126,20 @@ func (s *script) openQueue() {
 	defer s.queue.mu.Unlock()
 	s.queue.slots = s.limits.MaxLiveTasks
 	s.fillSlots()
+}
+
+// lineUp queues a task at once if it holds its claims. So a script that has moved
+// gives its slots to the same tasks again, which may still wait for a worker.
+func (s *script) lineUp(ctx context.Context, t queued) error {
+	return patiently(ctx, func(ctx context.Context) error {
+		blocker, err := s.store.Blocker(ctx, t.job.ID)
+		if err == nil && blocker == "" {
+			s.enqueue(t)
+		} else if err == nil {
+			s.spawn(func() { s.enqueueWhenFree(t) })
+		}
+		return err
+	})
 }
 
 func (s *script) enqueueWhenFree(t queued) {

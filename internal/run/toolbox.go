@@ -34,7 +34,7 @@ type breaker = gobreaker.CircuitBreaker[json.RawMessage]
 // folder is where a run works, with its files at root.
 func (e *Engine) folder(cfg *config.Config, s *spec, root string) workspace.Folder {
 	return workspace.Folder{
-		Root: root, Cwd: s.Options.Cwd, Rights: s.Grant.Narrow(denials(cfg)), Environ: cfg.Environ,
+		Root: root, Cwd: s.Options.Cwd, Rights: s.rights(cfg), Environ: cfg.Environ,
 		Protected: append([]string{cfg.Path, cfg.StateDir, s.Worktrees}, cfg.Sources...),
 	}
 }
@@ -99,7 +99,7 @@ func (b *toolbox) add(kind grant.Kind, funcs ...task.Func) {
 func (b *toolbox) rights() *judged {
 	cfg, j := b.d.config.Load(), b.judged.Load()
 	if j == nil || j.cfg != cfg {
-		j = &judged{cfg, b.d.spec.Grant.Narrow(denials(cfg))}
+		j = &judged{cfg, b.d.spec.rights(cfg)}
 		b.judged.Store(j)
 	}
 	return j

@@ -51,7 +51,7 @@ func (d *driver) inWorktree(ctx context.Context) *result {
 		return res
 	}
 	// The worktree goes with the run: to a resume, or to the worker that has taken it over.
-	if _ = d.record(); d.leaving(ctx) || d.suspended(ctx) && res.Status.IsError() {
+	if _ = d.record(); d.unfinished(ctx, res.Status) {
 		return res
 	}
 	ctx, cancel := context.WithTimeout(d.grace, commitTimeout)

@@ -214,11 +214,14 @@ func cancel(ctx context.Context, q querier, l Lineage) error {
 	return exec(ctx, q, `UPDATE runs SET cancel = TRUE WHERE id = $1`, r.ID)
 }
 
-// Release marks a top-level run interrupted, if holder still has it and it has not been resumed since that opening.
+// Release marks an opening of a top-level run interrupted, if holder still has it.
 func (s *Store) Release(ctx context.Context, id string, opening int, holder string) error {
 	return s.write(ctx, Lineage{id}.lock(), func(ctx context.Context, q querier) error {
 		r, err := getRun(ctx, q, id)
-		if err != nil || r.Status != task.Running || r.Holder != holder || r.Opening != opening {
+		if errors.Is(err, ErrNotFound) {
+			return nil
+		}
+		if err != nil || r.Status != task.Running || r.Opening != opening || r.Holder != holder {
 			return err
 		}
 		if r.Cancel {

@@ -263,10 +263,13 @@ func CleanPath(p string) (string, error) {
 	return clean, nil
 }
 
-// CleanPaths applies CleanPath to each path.
+// CleanPaths applies CleanPath to each path of a write scope, where a blank must not stand for everything.
 func CleanPaths(list []string) ([]string, error) {
 	var clean []string
 	for _, p := range list {
+		if p = strings.TrimSpace(p); p == "" {
+			return nil, errors.New(`a path is empty; name a folder, or "." for the whole workspace`)
+		}
 		c, err := CleanPath(p)
 		if err != nil {
 			return nil, err
