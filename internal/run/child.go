@@ -75,9 +75,14 @@ func (d *driver) openChild(ctx context.Context, row store.Run, s *spec) (Job, er
 
 // driveChild drives a child in this process, to its end.
 func (d *driver) driveChild(ctx context.Context, job Job, from lead) (*result, error) {
+	from.parent = d.fence
 	res, err := d.drive(ctx, job, from)
-	if res == nil && err == nil { // it was cancelled while it queued
-		return d.resultOf(ctx, job.ID)
+	if res != nil || err != nil {
+		return res, err
+	}
+	// It had ended already, or is another driver's.
+	if res, err = d.resultOf(ctx, job.ID); err == nil && res.Status == task.Running {
+		return nil, store.ErrFenced
 	}
 	return res, err
 }

@@ -108,7 +108,7 @@ func TestWaitingForBudgetGivesUpTheWorkersSlot(t *testing.T) {
 	tasks := cluster.take(t, 2)
 	row, err := e.store.Run(ctx, tasks[0].ID)
 	check(t, err)
-	dead, err := e.store.Acquire(ctx, row, store.Cluster)
+	dead, err := e.store.Acquire(ctx, row, store.Cluster, nil)
 	check(t, err)
 	_, err = e.store.Reserve(ctx, dead, task.Usage{OutputTokens: 16_000}, 1)
 	check(t, err)

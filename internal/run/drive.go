@@ -18,6 +18,8 @@ import (
 
 // A lead is what a driver shares with the children that it drives itself.
 type lead struct {
+	// parent is the fence of the driver above, which cannot take a child once it has lost its own run.
+	parent *store.Fence
 	// pause, once closed, asks for the run to be left at a step boundary.
 	pause <-chan struct{}
 	// turn lines up the model calls that wait for room in the tree's budget.
@@ -83,7 +85,7 @@ func (d *driver) acquire(ctx context.Context, job Job) (err error) {
 			return cmp.Or(err, ErrQueued)
 		}
 	}
-	if d.fence, err = d.store.Acquire(ctx, d.row, d.holder()); errors.Is(err, store.ErrFenced) {
+	if d.fence, err = d.store.Acquire(ctx, d.row, d.holder(), d.parent); errors.Is(err, store.ErrFenced) {
 		d.fence = nil
 		return nil
 	} else if err != nil {

@@ -114,10 +114,16 @@ func (s *Store) HandOver(ctx context.Context, id string) error {
 }
 
 // Acquire takes a running run for holder, away from whoever drove it before.
-// Their model call in flight, if any, is charged in full.
-func (s *Store) Acquire(ctx context.Context, r Run, holder string) (*Fence, error) {
+// Their model call in flight, if any, is charged in full. A driver that takes its
+// own child gives its fence as parent.
+func (s *Store) Acquire(ctx context.Context, r Run, holder string, parent *Fence) (*Fence, error) {
 	f := &Fence{Lineage: r.Lineage}
 	err := s.write(ctx, r.Lineage.lock(), func(ctx context.Context, q querier) error {
+		if parent != nil {
+			if _, err := parent.check(ctx, q); err != nil {
+				return err
+			}
+		}
 		var open task.Usage
 		err := q.QueryRowContext(ctx, `UPDATE runs SET epoch = epoch + 1, holder = $1, started_at = CASE started_at WHEN 0 THEN $2 ELSE started_at END
 			WHERE id = $3 AND opening = $4 AND status = 'running' RETURNING epoch, entries, open_input, open_output`,

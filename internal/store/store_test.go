@@ -61,7 +61,7 @@ func opening(s *Store, parent *Fence, budget int64, claims ...string) Opening {
 func start(t testing.TB, s *Store, o Opening) *Fence {
 	t.Helper()
 	check(t, s.Open(t.Context(), o))
-	return must(s.Acquire(t.Context(), must(s.Run(t.Context(), o.Lineage.ID())), s.ID()))
+	return must(s.Acquire(t.Context(), must(s.Run(t.Context(), o.Lineage.ID())), s.ID(), nil))
 }
 
 func TestOddTextIsStoredWhole(t *testing.T) {
@@ -111,11 +111,13 @@ func TestStaleOwnerCannotWrite(t *testing.T) {
 		s, ctx := connect(), t.Context()
 		old := start(t, s, opening(s, nil, 0))
 		must(s.Reserve(ctx, old, task.Usage{InputTokens: 10, OutputTokens: 5}, 1))
-		must(s.Acquire(ctx, must(s.Run(ctx, old.Lineage.ID())), Cluster))
+		child := start(t, s, opening(s, old, 0))
+		must(s.Acquire(ctx, must(s.Run(ctx, old.Lineage.ID())), Cluster, nil))
+		_, childErr := s.Acquire(ctx, must(s.Run(ctx, child.Lineage.ID())), Cluster, old)
 		_, reserveErr := s.Reserve(ctx, old, task.Usage{InputTokens: 1}, 1)
 		for i, err := range []error{
 			reserveErr, s.Append(ctx, old, 0, task.Entry{Kind: "a"}), s.Finish(ctx, old, Ending{Status: task.Completed}),
-			s.Open(ctx, opening(s, old, 0)), s.CancelChildren(ctx, old),
+			s.Open(ctx, opening(s, old, 0)), s.CancelChildren(ctx, old), childErr,
 		} {
 			if !errors.Is(err, ErrFenced) {
 				t.Errorf("write %d: %v", i, err)
