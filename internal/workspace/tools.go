@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
+	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -39,22 +41,39 @@ func (f Folder) WriteTools() []task.Func {
 // A handler carries out one call, whose arguments are an A.
 type handler[A, R any] func(*view, context.Context, A) (R, error)
 
-// tool publishes a handler, under the schema of its argument type.
-func tool[A any](f Folder, name, description string, h handler[A, task.ToolResult]) task.Func {
-	schema, err := jsonschema.For[A](nil)
-	if err != nil {
-		panic(err) // A is one of our own structs of strings, numbers and booleans
-	}
-	return toolWithSchema(f, name, description, schema, h)
+// An inputSchema is a tool's schema, ready to publish and to check with.
+type inputSchema struct {
+	encoded json.RawMessage
+	resolve func() (*jsonschema.Resolved, error)
 }
 
-func toolWithSchema[A any](f Folder, name, description string, schema *jsonschema.Schema, h handler[A, task.ToolResult]) task.Func {
+func newInputSchema(schema *jsonschema.Schema) inputSchema {
 	encoded, _ := json.Marshal(schema) // built here, from plain values
+	return inputSchema{encoded, sync.OnceValues(func() (*jsonschema.Resolved, error) { return schema.Resolve(nil) })}
+}
+
+// inputSchemas holds one for each argument type, since every task asks for them all.
+var inputSchemas sync.Map
+
+// tool publishes a handler, under the schema of its argument type.
+func tool[A any](f Folder, name, description string, h handler[A, task.ToolResult]) task.Func {
+	known, ok := inputSchemas.Load(reflect.TypeFor[A]())
+	if !ok {
+		schema, err := jsonschema.For[A](nil)
+		if err != nil {
+			panic(err) // A is one of our own structs of strings, numbers and booleans
+		}
+		known, _ = inputSchemas.LoadOrStore(reflect.TypeFor[A](), newInputSchema(schema))
+	}
+	return toolWithSchema(f, name, description, known.(inputSchema), h)
+}
+
+func toolWithSchema[A any](f Folder, name, description string, schema inputSchema, h handler[A, task.ToolResult]) task.Func {
 	return task.Func{
-		Tool: task.Tool{Name: name, Description: description, InputSchema: encoded},
+		Tool: task.Tool{Name: name, Description: description, InputSchema: schema.encoded},
 		Call: func(ctx context.Context, raw json.RawMessage) (task.ToolResult, error) {
 			var args A
-			if err := decode(schema, raw, &args); err != nil {
+			if err := schema.decode(raw, &args); err != nil {
 				return task.ToolResult{}, fmt.Errorf("bad arguments for %s: %w", name, err)
 			}
 			v, err := f.open()
@@ -68,7 +87,7 @@ func toolWithSchema[A any](f Folder, name, description string, schema *jsonschem
 }
 
 // decode validates as it decodes: a missing "content" must not empty a file.
-func decode(schema *jsonschema.Schema, raw json.RawMessage, args any) error {
+func (s inputSchema) decode(raw json.RawMessage, args any) error {
 	if len(raw) == 0 || string(raw) == "null" {
 		raw = json.RawMessage("{}")
 	}
@@ -76,7 +95,7 @@ func decode(schema *jsonschema.Schema, raw json.RawMessage, args any) error {
 	if err := json.Unmarshal(raw, &value); err != nil {
 		return err
 	}
-	resolved, err := schema.Resolve(nil)
+	resolved, err := s.resolve()
 	if err != nil {
 		return err
 	}
