@@ -184,7 +184,8 @@ func end(ctx context.Context, q querier, l Lineage, status task.Status) error {
 }
 
 func eachLiveChild(ctx context.Context, q querier, l Lineage, visit func(Lineage) error) error {
-	ids, err := collect(ctx, q, column[string], `SELECT id FROM runs WHERE parent = $1 AND status = 'running'`, l.ID())
+	// Without the cast, SQLite plans the query again for each value, in case a partial index fits it.
+	ids, err := collect(ctx, q, column[string], `SELECT id FROM runs WHERE parent = CAST($1 AS TEXT) AND status = 'running'`, l.ID())
 	for _, id := range ids {
 		if err := visit(l.Child(id)); err != nil {
 			return err

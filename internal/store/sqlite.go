@@ -74,9 +74,13 @@ func (db *sqlite) open(ctx context.Context) (err error) {
 	if err := migrate(ctx, db.pool, goose.DialectSQLite3, "sqlite"); err != nil {
 		return err
 	}
-	db.conn, err = db.pool.Conn(ctx)
+	if db.conn, err = db.pool.Conn(ctx); err != nil {
+		return err
+	}
 	db.readers, db.writer = &prepared{on: db.pool}, &prepared{on: db.conn}
-	return err
+	// Each write adds a few pages to the log, mostly the same ones. So a checkpoint, with
+	// its two syncs, costs little more after 16 MB than after SQLite's default of 4.
+	return exec(ctx, db.conn, `PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -8000`)
 }
 
 // Statements are short, and one that can be cancelled costs a goroutine, so the
