@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -48,7 +49,7 @@ func (s *script) startTask(ctx context.Context, r request, o task.Options) error
 	if err != nil {
 		return err
 	}
-	t := queued{r, Job{ID: row.ID, Kind: Agent, Opening: row.Opening}}
+	t := queued{request: r, job: Job{ID: row.ID, Kind: Agent, Opening: row.Opening}}
 	endedThisAttempt := row.Opening > 0 && row.Attempt == s.row.Attempt && row.Status != task.Running && row.Status != task.Interrupted
 	switch {
 	case row.Status == task.Completed || endedThisAttempt:
@@ -78,7 +79,7 @@ func (s *script) startTask(ctx context.Context, r request, o task.Options) error
 	if t.job, err = s.openChild(ctx, row, child); err != nil {
 		return err
 	}
-	if t.Isolated = child.Tree != nil; len(child.Claims) > 0 {
+	if t.Isolated, t.claims = child.Tree != nil, child.Claims; len(t.claims) > 0 {
 		return s.lineUp(ctx, t)
 	}
 	s.enqueue(t)
@@ -109,7 +110,8 @@ func (s *script) errExhausted() error {
 // A queued task is open in the store, where its claims have their place in line.
 type queued struct {
 	request
-	job Job
+	job    Job
+	claims []string
 }
 
 // A queue hands out a script's slots, in script order, to tasks that hold their
@@ -118,7 +120,20 @@ type queue struct {
 	mu    sync.Mutex
 	slots int // none until a replay is over
 	ready []queued
-	live  map[Job]struct{}
+	live  map[Job][]string // with their claims
+}
+
+// followsLive reports whether t got its claims from a task whose end has yet to be
+// posted. It waits that moment, so that progress never shows the two running together.
+func (q *queue) followsLive(t queued) bool {
+	for _, path := range t.claims {
+		for _, held := range q.live {
+			if slices.ContainsFunc(held, func(h string) bool { return strings.HasPrefix(h, path) || strings.HasPrefix(path, h) }) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (s *script) openQueue() {
@@ -161,7 +176,7 @@ func (s *script) enqueue(t queued) {
 
 // fillSlots and dispatch need queue.mu.
 func (s *script) fillSlots() {
-	for q := &s.queue; len(q.live) < q.slots && len(q.ready) > 0 && s.live.Err() == nil; {
+	for q := &s.queue; len(q.live) < q.slots && len(q.ready) > 0 && !q.followsLive(q.ready[0]) && s.live.Err() == nil; {
 		s.dispatch(shift(&q.ready))
 	}
 }
@@ -169,9 +184,9 @@ func (s *script) fillSlots() {
 func (s *script) dispatch(t queued) {
 	q := &s.queue
 	if q.live == nil {
-		q.live = map[Job]struct{}{}
+		q.live = map[Job][]string{}
 	}
-	q.live[t.job] = struct{}{}
+	q.live[t.job] = t.claims
 	s.running.Go(func() {
 		if !s.runTask(t) {
 			return
