@@ -153,6 +153,11 @@ func (e *Engine) Report(ctx context.Context, who grant.Caller, id string, steps 
 	}
 	if kept != nil {
 		res = kept
+	} else if row.Status != task.Running {
+		// A resume between the two reads has cleared the result that belongs to row.
+		if now, err := e.store.Run(ctx, id); err == nil && now.Opening != row.Opening {
+			return e.Report(ctx, who, id, steps)
+		}
 	}
 	r := newReport(row, s, res)
 	if err := e.addTree(ctx, r, row, res); err != nil {
@@ -217,11 +222,30 @@ func (e *Engine) addTree(ctx context.Context, r *Report, row store.Run, res *res
 	if r.Branches = orEmpty(r.Branches); r.Tasks != nil {
 		return nil
 	}
-	r.Tasks = map[task.Status]int{}
+	return e.addSoFar(ctx, r.WorkflowReport, row)
+}
+
+// addSoFar fills in a workflow that has left no result, since it still runs or its process died.
+func (e *Engine) addSoFar(ctx context.Context, r *WorkflowReport, row store.Run) error {
 	children, err := e.store.Children(ctx, row.ID)
+	if err != nil {
+		return err
+	}
+	r.Tasks = map[task.Status]int{}
 	for _, child := range children {
 		if child.Attempt == row.Attempt || child.Status == task.Completed && row.Status == task.Running {
 			r.Tasks[child.Status]++
+		}
+	}
+	events, err := e.store.Events(ctx, row.ID, 0)
+	for _, stored := range events {
+		var event task.Event
+		switch {
+		case json.Unmarshal(stored.Data, &event) != nil:
+		case event.Kind == task.LogEvent:
+			r.Log = append(r.Log, event.Message)
+		case event.Kind == task.TaskEvent && event.Status.IsError():
+			r.Failures = append(r.Failures, task.Failure{Label: event.Label, Status: event.Status, Error: event.Message, RunID: event.RunID})
 		}
 	}
 	return err

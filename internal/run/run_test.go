@@ -198,3 +198,24 @@ func TestAQueuedRunCanBeCancelledOrInterrupted(t *testing.T) {
 		t.Errorf("%d model calls, want 1", server.Count())
 	}
 }
+
+func TestARunningWorkflowShowsItsLogAndFailures(t *testing.T) {
+	release := make(chan struct{})
+	server := modeltest.Start(t, func(r *modeltest.Request) modeltest.Reply {
+		if r.Prompt == "bad" {
+			return modeltest.Fail(400, "No.")
+		}
+		return modeltest.Reply{Text: "done", Hold: release}
+	})
+	e := newEngine(t, loadConfig(t, server.Config(modeltest.Chat, nil)))
+	id, err := e.StartWorkflow(t.Context(), user, WorkflowRequest{Script: `log("first"); await agent("bad"); await agent("slow")`})
+	check(t, err)
+	testenv.Eventually(t, "the second task", func() bool { return server.Count() == 2 })
+	r, err := e.Report(t.Context(), user, id, false)
+	check(t, err)
+	if r.Status != task.Running || fmt.Sprint(r.Log) != "[first]" || len(r.Failures) != 1 || r.Failures[0].Label != "bad" || !strings.Contains(r.Failures[0].Error, "No.") {
+		t.Errorf("got %s", task.Encode(r))
+	}
+	close(release)
+	await(t, e, id, task.Degraded)
+}
