@@ -92,7 +92,7 @@ func (v *view) fill(c config.Command, params map[string]string) ([]string, error
 			value = *p.Default // the schema requires the others
 		}
 		if p.Default == nil || value != *p.Default {
-			if err := v.checkParam(p, value); err != nil {
+			if err := v.checkParam(key, p, value); err != nil {
 				return nil, fmt.Errorf("parameter %s: %w", key, err)
 			}
 		}
@@ -105,13 +105,13 @@ func (v *view) fill(c config.Command, params map[string]string) ([]string, error
 	return args, nil
 }
 
-func (v *view) checkParam(p config.Param, value string) error {
+func (v *view) checkParam(name string, p config.Param, value string) error {
 	switch {
 	case strings.HasPrefix(value, "-"):
 		return fmt.Errorf("%q starts with -, and would be taken for an option", value)
 	case strings.ContainsRune(value, 0):
 		return errors.New("an argument cannot hold a NUL character")
-	case v.namesDenied(value):
+	case v.namesDenied(name, value):
 		return errDenied(value)
 	}
 	if p.Pattern != "" {

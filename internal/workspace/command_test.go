@@ -26,6 +26,7 @@ func TestCommandParameters(t *testing.T) {
 	for arguments, want := range map[string]string{
 		`{"text":"a b; $(id) {level}"}`: "a b; $(id) {level}|-v|own|a|",
 		`{"text":"","level":"b"}`:       "|b|own|a|",
+		`{"text":"process.env"}`:        "process.env|-v|own|a|",
 		`{"text":"--exec"}`:             "starts with -",
 		`{"text":"x","level":"ab"}`:     "does not match",
 		`{"text":"../.env"}`:            "denied path",

@@ -235,7 +235,7 @@ func TestSearchesThatWouldSilentlyFindNothing(t *testing.T) {
 }
 
 func TestCheckArguments(t *testing.T) {
-	p := newProject(t, files{".env": "", "a.txt": "", "../state/db": ""})
+	p := newProject(t, files{".env": "", "a.txt": "", "my.key": "", "../state/db": ""})
 	p.Protected = []string{p.path("../state")}
 	p.link("alias", ".env")
 	for value, denied := range map[string]bool{
@@ -249,6 +249,20 @@ func TestCheckArguments(t *testing.T) {
 			if err := p.CheckArguments(fmt.Appendf(nil, shape, quoted)); (err != nil) != denied {
 				t.Errorf("%q: %v, want denied: %t", value, err, denied)
 			}
+		}
+	}
+	// Text that only ends like the name of a key file is no path, unless it is given as one.
+	for _, text := range []string{"process.env", "SELECT a/b FROM t ORDER BY t.key", "issue.key", "id_rsa", "move the keys to config/.env"} {
+		if err := p.CheckArguments(fmt.Appendf(nil, `{"path":"a.txt","query":%[1]q,"fields":[%[1]q]}`, text)); err != nil {
+			t.Errorf("%q as text: %v", text, err)
+		}
+		if p.CheckArguments(fmt.Appendf(nil, `{"filePaths":[%q]}`, text)) == nil {
+			t.Errorf("%q passed as a path", text)
+		}
+	}
+	for _, path := range []string{"my.key", "alias", ".env.new", "conf/new.pem", p.path("new.pem")} {
+		if p.CheckArguments(fmt.Appendf(nil, `{"input":%q}`, path)) == nil {
+			t.Errorf("%q passed as text", path)
 		}
 	}
 	if p.CheckArguments([]byte(`{"files":{".env" : "x"}}`)) == nil || p.CheckArguments([]byte(`{"secrets":true}`)) != nil {

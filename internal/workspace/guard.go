@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -23,36 +25,50 @@ func (f Folder) CheckArguments(args json.RawMessage) error {
 	v := f.judge()
 	tokens := json.NewDecoder(bytes.NewReader(args))
 	tokens.UseNumber()
-	for {
+	for member := ""; ; {
 		token, err := tokens.Token()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("the arguments are not JSON: %w", err)
 		}
+		s, ok := token.(string)
+		if !ok {
+			continue
+		}
 		// A member's name counts only if it is clearly a path: some tools take
 		// files as a map, but a parameter may be named like a denied folder.
-		s, ok := token.(string)
 		isName := bytes.HasPrefix(bytes.TrimLeft(args[tokens.InputOffset():], " \t\r\n"), []byte(":"))
-		if ok && (!isName || strings.ContainsAny(s, `./\`)) && v.namesDenied(s) {
+		if (!isName || strings.ContainsAny(s, `./\`)) && v.namesDenied(member, s) {
 			return errDenied(s)
+		}
+		if isName {
+			member = s
 		}
 	}
 }
 
-// namesDenied reports whether a program could take s for a denied path.
-func (v *view) namesDenied(s string) bool {
-	name, ok := asPath(s)
+// namesDenied reports whether a program could take the value of a parameter for a denied path.
+func (v *view) namesDenied(parameter, value string) bool {
+	name, ok := asPath(value)
 	if !ok {
 		return false
 	}
 	if filepath.IsAbs(name) {
 		return v.isDenied(filepath.Clean(name))
 	}
-	if v.dir == "" {
-		return v.isDenied(filepath.Join(string(filepath.Separator), name))
-	}
-	return v.isDenied(filepath.Join(v.dir, name)) || v.Cwd != "" && v.isDenied(filepath.Join(v.dir, v.Cwd, name))
+	// Text such as process.env or ORDER BY t.key only ends like a key file.
+	meant := takesPaths(parameter) || !strings.Contains(name, " ") && (name[0] == '.' || strings.ContainsAny(name, `/\`))
+	root := cmp.Or(v.dir, string(filepath.Separator))
+	return slices.ContainsFunc([]string{filepath.Join(root, name), filepath.Join(root, v.Cwd, name)}, func(abs string) bool {
+		_, err := os.Lstat(abs)
+		return (meant || err == nil) && v.isDenied(abs)
+	})
+}
+
+func takesPaths(parameter string) bool {
+	return slices.ContainsFunc([]string{"path", "file", "dir", "folder", "source", "src", "dest", "target"},
+		func(word string) bool { return strings.Contains(strings.ToLower(parameter), word) })
 }
 
 func (v *view) isDenied(abs string) bool {
@@ -88,5 +104,5 @@ func asPath(s string) (string, bool) {
 	if home, err := os.UserHomeDir(); err == nil && (strings.HasPrefix(s, "~/") || strings.HasPrefix(s, `~\`)) {
 		s = filepath.Join(home, s[2:])
 	}
-	return s, true
+	return s, s != ""
 }
