@@ -27,15 +27,14 @@ func (a *agent) conclude(ctx context.Context) (end task.Completion, ended bool) 
 		return a.stopped(task.Failed, "the model's reply was cut off"+detail+"; resume the run to have it try a shorter one"), true
 	}
 	text, spent := turn.Text, a.repairs >= maxRepairs || a.steps >= a.Options.MaxSteps
-	if a.answerSchema == nil {
-		// Models now and then end a turn with nothing, even in the middle of a task.
-		switch empty := strings.TrimSpace(text) == ""; {
-		case empty && spent:
-			return a.stopped(task.Failed, "the model gave no answer: its reply was empty; resume the run to ask again"), true
-		case empty:
-			a.note(ctx, &repairRecord{"Your reply was empty. Carry on with the task or, if it is done, give your whole answer."}, task.Entry{})
-			return task.Completion{}, false
-		}
+	// Models now and then end a turn with nothing, even in the middle of a task.
+	switch empty := strings.TrimSpace(text) == ""; {
+	case empty && spent:
+		return a.stopped(task.Failed, "the model gave no answer: its reply was empty; resume the run to ask again"), true
+	case empty:
+		a.note(ctx, &repairRecord{EmptyPrompt}, task.Entry{})
+		return task.Completion{}, false
+	case a.answerSchema == nil:
 		return task.Completion{Status: task.Completed, Text: text}, true
 	}
 	value, err := ParseAnswer(text, a.answerSchema)
@@ -54,6 +53,9 @@ func (a *agent) conclude(ctx context.Context) (end task.Completion, ended bool) 
 	a.note(ctx, &repairRecord{RepairPrompt(problem)}, task.Entry{})
 	return task.Completion{}, false
 }
+
+// EmptyPrompt follows a turn that ended without an answer.
+const EmptyPrompt = "You ended your turn without an answer. Carry on with the task or, if it is done or cannot be done, give your whole answer."
 
 // RepairPrompt sends an answer back with the validator's message.
 func RepairPrompt(problem string) string {

@@ -51,6 +51,13 @@ func TestAnEmptyReplyIsNoAnswer(t *testing.T) {
 		r.want(r.run(), task.Failed, "Let me look.", "no answer")
 		r.want(r.run(Retry()), task.Completed, "done", "")
 	})
+	// Asked for its JSON at this point, a model would make up what it has not found yet.
+	r := newRig(t, modeltest.Sequence(modeltest.Say(""), modeltest.Say("7")))
+	r.spec.Options.ResponseSchema = []byte(`{"type":"integer"}`)
+	r.want(r.run(), task.Completed, "7", "")
+	if body := string(r.last().Body); !strings.Contains(body, "Carry on with the task") {
+		t.Errorf("under a schema, it was not asked to carry on: %s", body)
+	}
 }
 
 func TestABudgetLowersTheOutputAndThenEndsTheRun(t *testing.T) {

@@ -162,6 +162,7 @@ func (r *record) refused(id sdk.ToolCallId, why error) {
 	if c := r.find(id); c != nil {
 		c.refusal = why
 	}
+	r.remark = "" // some agents end their turn at a refusal, and what led up to it is no answer
 }
 
 // missed notes a message that was too large to read, and may have been part of the answer.

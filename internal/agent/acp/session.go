@@ -60,10 +60,15 @@ func (s *session) converse(ctx context.Context, tools []sdk.McpServer) (end task
 	prompt := agent.Brief(s.Options, s.Instructions)
 	for repairs := 0; ; repairs++ {
 		text, err := s.prompt(ctx, prompt)
-		if err != nil {
+		switch {
+		case err != nil:
 			return end, err
-		}
-		if schema == nil {
+		case text == "" && repairs == maxRepairs:
+			return end, errors.New("the external agent gave no answer; its steps show whether it was refused something that it needs")
+		case text == "":
+			prompt = agent.EmptyPrompt
+			continue
+		case schema == nil:
 			return task.Completion{Status: task.Completed, Text: text}, nil
 		}
 		value, err := agent.ParseAnswer(text, schema)

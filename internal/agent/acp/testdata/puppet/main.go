@@ -5,7 +5,7 @@
 //	!about             says its folder, model and level of thinking
 //	!list              says which tools its MCP server has
 //	!call TOOL JSON    calls one of them
-//	!ask JSON          asks permission for this tool call
+//	!ask JSON          asks permission for this tool call; !try does not say the answer
 //	!write PATH TEXT   appends a line to a file, without asking
 //	!flood N           says "x" in N updates
 //	!stop REASON       ends the turn for this reason
@@ -137,6 +137,9 @@ func (p *puppet) obey(ctx context.Context, order, rest string) (string, error) {
 		return p.useTools(ctx, first, second)
 	case "!ask":
 		return p.ask(ctx, rest)
+	case "!try":
+		_, err := p.ask(ctx, rest)
+		return "", err
 	case "!write":
 		old, _ := os.ReadFile(first)
 		return "", os.WriteFile(first, append(old, second+"\n"...), 0o644)
