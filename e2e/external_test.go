@@ -104,6 +104,19 @@ func TestExternalAgentGetsTheCheckoutOnlyWithTheRightToAllOfIt(t *testing.T) {
 	if status := externalGit(t, s, "status", "--porcelain"); status != "M src/a.txt" {
 		t.Errorf("the checkout shows %q", status)
 	}
+
+	// The proxy's own files stay out of its reach, in the checkout and in a worktree's history.
+	s.WriteFile("servers.json", `{"mcpServers":{}}`)
+	externalGit(t, s, "add", ".")
+	externalGit(t, s, "-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-qm", "Add servers")
+	session = s.Connect("--import", filepath.Join(s.Workspace, "servers.json"))
+	const prying = `!ask {"kind":"edit","locations":[{"path":"servers.json"}]}` + "\n" + `!call git_diff {"ref":"HEAD^..HEAD"}`
+	for _, worktree := range []bool{false, true} {
+		r = session.Finish("run_agent", harness.M{"prompt": prying, "write_roots": []string{"."}, "worktree": worktree})
+		if externalWant(t, r, "completed", "+beta"); !strings.Contains(r.Text, "rejected") || strings.Contains(r.Text, "mcpServers") {
+			t.Errorf("with worktree %t: %s", worktree, r.Text)
+		}
+	}
 }
 
 func TestExternalAgentLimits(t *testing.T) {

@@ -22,11 +22,9 @@ type External struct {
 	Tools   Tools
 	Journal Journal
 
-	// The program's permission requests are answered from the fields below.
-	// Root is the absolute path of the checkout or worktree that holds Dir.
-	// CanRead and CanWrite take slash-separated paths relative to it; nil allows nothing.
-	Root              string
-	CanRead, CanWrite func(rel string) bool
+	// Allows judges the paths in the program's permission requests, which are
+	// absolute or start at Dir.
+	Allows func(path string, write bool) bool
 
 	Progress func(task.Event) // may be nil
 	Log      *zap.Logger      // may be nil

@@ -64,8 +64,8 @@ func (d *driver) external(ctx context.Context, root string, tools *toolbox, reca
 	}
 	return d.acp(ctx, agent.External{
 		Command: program.Command, Args: program.Args, Env: proc.Environ(cfg.Environ, program.Inherit.All, program.Inherit.Names, program.Env),
-		Root: root, Dir: filepath.Join(root, s.Options.Cwd), Options: options, Instructions: strings.TrimSpace(strings.Join(instructions, "\n\n")),
-		Tools: tools, Journal: d, CanRead: tools.CanRead, CanWrite: tools.CanWrite,
+		Dir: filepath.Join(root, s.Options.Cwd), Options: options, Instructions: strings.TrimSpace(strings.Join(instructions, "\n\n")),
+		Tools: tools, Journal: d, Allows: tools.folder.Allows,
 		Progress: d.stepProgress, Log: d.log,
 	}), nil
 }

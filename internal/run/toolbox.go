@@ -34,7 +34,7 @@ type breaker = gobreaker.CircuitBreaker[json.RawMessage]
 // folder is where a run works, with its files at root.
 func (e *Engine) folder(cfg *config.Config, s *spec, root string) workspace.Folder {
 	return workspace.Folder{
-		Root: root, Cwd: s.Options.Cwd, Rights: s.rights(cfg), Environ: cfg.Environ,
+		Root: root, Original: s.Workspace, Cwd: s.Options.Cwd, Rights: s.rights(cfg), Environ: cfg.Environ,
 		Protected: append([]string{cfg.Path, cfg.StateDir, s.Worktrees}, cfg.Sources...),
 	}
 }
@@ -43,6 +43,7 @@ func (e *Engine) folder(cfg *config.Config, s *spec, root string) workspace.Fold
 // run's grant and the deny lists as they are at that moment.
 type toolbox struct {
 	d      *driver
+	folder workspace.Folder
 	own    []ownTool
 	judged atomic.Pointer[judged]
 }
@@ -73,6 +74,7 @@ func (d *driver) newToolbox(root string, seen workspace.Seen) *toolbox {
 	cfg := d.config.Load()
 	folder := d.folder(cfg, d.spec, root)
 	folder.Rights, folder.Seen = b, seen
+	b.folder = folder
 	b.add(grant.Reader, folder.ReadTools()...)
 	if !d.spec.Grant.Write.Empty() {
 		b.add(grant.Writer, folder.WriteTools()...)

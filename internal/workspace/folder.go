@@ -36,9 +36,11 @@ type Seen interface {
 
 // A Folder is where one task works, and what it may do there.
 type Folder struct {
-	Root   string // the workspace, or its counterpart in a worktree
-	Cwd    string // relative to Root; the paths that tools take start here
-	Rights Rights
+	Root string // the workspace, or its counterpart in a worktree
+	// Original is the workspace itself. What is protected there is protected in its counterpart.
+	Original string
+	Cwd      string // relative to Root; the paths that tools take start here
+	Rights   Rights
 	// Protected are the absolute paths of the proxy's own config and state. One
 	// that lies above Root does not bar Root, since worktrees live in the state.
 	Protected []string
@@ -57,6 +59,20 @@ func (f Folder) CheckCwd() error {
 	return err
 }
 
+// Allows reports whether the file tools' rules let a program read the path name
+// or, if write is set, change it. Such a program may act on a symlink or on its
+// target, so both must be in the write scope.
+func (f Folder) Allows(name string, write bool) bool {
+	// What ".." and "~" mean depends on who resolves them.
+	if slices.Contains(strings.Split(filepath.ToSlash(name), "/"), "..") || strings.HasPrefix(name, "~") {
+		return false
+	}
+	v := f.judge()
+	spelled, _ := v.spell(name) // readable reports its error
+	rel, err := v.readable(name)
+	return err == nil && (!write || v.Rights.CanWrite(spelled) && v.Rights.CanWrite(rel))
+}
+
 // A view is a Folder opened for one call.
 type view struct {
 	Folder
@@ -70,6 +86,14 @@ func (f Folder) judge() *view {
 	v := &view{Folder: f, protected: realPaths(f.Protected)}
 	if f.Root != "" {
 		v.dir = realPath(f.Root)
+		if f.Original != "" && f.Original != f.Root {
+			original := realPath(f.Original)
+			for _, path := range slices.Clone(v.protected) {
+				if rel, ok := inside(original, path); ok {
+					v.protected = append(v.protected, filepath.Join(v.dir, rel))
+				}
+			}
+		}
 		if top := checkoutTop(v.dir); top != "" {
 			v.protected = append(v.protected, gitFolder(top))
 		}

@@ -35,7 +35,7 @@ const (
 // Run starts the program, gives it the task and ends it, with all that it has
 // started. If ctx ends first, the status is Cancelled.
 func Run(ctx context.Context, x agent.External) task.Completion {
-	x.Log = cmp.Or(x.Log, zap.NewNop()).With(zap.String("agent", x.Command))
+	x.Log = cmp.Or(x.Log, zap.NewNop()).With(zap.String("command", x.Command))
 	rec := &record{journal: x.Journal, progress: x.Progress, log: x.Log}
 	end, err := run(ctx, x, rec)
 	rec.close()

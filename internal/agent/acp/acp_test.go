@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -16,8 +15,10 @@ import (
 
 	"mcp-agent-proxy/internal/agent"
 	"mcp-agent-proxy/internal/agent/acp"
+	"mcp-agent-proxy/internal/grant"
 	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/testenv"
+	"mcp-agent-proxy/internal/workspace"
 )
 
 func TestMain(m *testing.M) {
@@ -58,10 +59,9 @@ func newHost(t *testing.T, orders ...string) *host {
 	root := t.TempDir()
 	h := &host{called: make(chan string, 100)}
 	h.External = agent.External{
-		Command: testenv.GoTool(t, "mcp-agent-proxy/internal/agent/acp/testdata/puppet"), Env: testenv.Env(t), Root: root, Dir: root,
+		Command: testenv.GoTool(t, "mcp-agent-proxy/internal/agent/acp/testdata/puppet"), Env: testenv.Env(t), Dir: root,
 		Options: task.Options{Prompt: strings.Join(orders, "\n"), Profile: "coder"}, Tools: h, Journal: h,
-		CanRead:  func(rel string) bool { return filepath.Base(rel) != ".env" },
-		CanWrite: func(rel string) bool { return strings.HasPrefix(rel, "src/") },
+		Allows: workspace.Folder{Root: root, Rights: grant.Grant{Write: grant.Scope{Roots: []string{"src"}}}}.Allows,
 	}
 	return h
 }
@@ -148,12 +148,12 @@ func TestNoChangeWithoutTheJournal(t *testing.T) {
 func TestPermissionsFollowTheGrant(t *testing.T) {
 	t.Parallel()
 	h, outside := newHost(t), t.TempDir()
-	if err := errors.Join(os.Mkdir(h.Root+"/src", 0o755), os.WriteFile(h.Root+"/.env", nil, 0o600), os.Symlink(outside, h.Root+"/src/out"),
-		os.Symlink("../.env", h.Root+"/src/keys"), os.Symlink(outside+"/new", h.Root+"/src/dangling")); err != nil {
+	if err := errors.Join(os.Mkdir(h.Dir+"/src", 0o755), os.WriteFile(h.Dir+"/.env", nil, 0o600), os.Symlink(outside, h.Dir+"/src/out"),
+		os.Symlink("../.env", h.Dir+"/src/keys"), os.Symlink(outside+"/new", h.Dir+"/src/dangling")); err != nil {
 		t.Fatal(err)
 	}
 	at := func(kind, path string) string {
-		return fmt.Sprintf(`{"kind":%q,"locations":[{"path":%q}]}`, kind, h.Root+"/"+path)
+		return fmt.Sprintf(`{"kind":%q,"locations":[{"path":%q}]}`, kind, h.Dir+"/"+path)
 	}
 	allowed := []string{
 		at("read", "README.md"), at("edit", "src/new/a.go"), `{"kind":"search"}`, `{"kind":"think"}`,
@@ -198,6 +198,16 @@ func TestResponseSchema(t *testing.T) {
 	end := h.run(t)
 	failsWith(t, end, "after 2 repair turns")
 	same(t, "bad answer", end.BadAnswer, true)
+}
+
+func TestSilenceIsNoAnswer(t *testing.T) {
+	t.Parallel()
+	const stopsShort = "!say I will run the tests.\n" + `!try {"kind":"execute"}`
+	same(t, "asked again", newHost(t, stopsShort, "!then I could not.").run(t), task.Completion{Status: task.Completed, Text: "I could not."})
+	end := newHost(t, stopsShort).run(t)
+	failsWith(t, end, "gave no answer")
+	same(t, "partial work", end.Text, "I will run the tests.")
+	same(t, "an answer before a last call", newHost(t, "!say Done.", `!try {"kind":"think"}`).run(t), task.Completion{Status: task.Completed, Text: "Done."})
 }
 
 func TestBurstOfUpdates(t *testing.T) {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -61,16 +59,16 @@ func (c *client) judge(call call) (changes bool, err error) {
 	case sdk.ToolKindThink:
 		return false, nil
 	case sdk.ToolKindRead:
-		return false, c.checkPaths(paths, "read", granted("read_file"), c.CanRead)
+		return false, c.checkPaths(paths, "read", granted("read_file"), false)
 	case sdk.ToolKindSearch:
 		if len(paths) == 0 {
 			paths = []string{c.Dir}
 		}
-		return false, c.checkPaths(paths, "search", granted("search_files"), c.CanRead)
+		return false, c.checkPaths(paths, "search", granted("search_files"), false)
 	case sdk.ToolKindEdit:
-		return true, c.checkPaths(paths, "write", granted("write_file") || granted("edit_file"), c.CanWrite)
+		return true, c.checkPaths(paths, "write", granted("write_file") || granted("edit_file"), true)
 	case sdk.ToolKindDelete, sdk.ToolKindMove:
-		return true, c.checkPaths(paths, string(call.kind), granted("delete_file"), c.CanWrite)
+		return true, c.checkPaths(paths, string(call.kind), granted("delete_file"), true)
 	case sdk.ToolKindExecute, sdk.ToolKindFetch:
 		return true, errors.New("no grant holds a shell or the network; the fleet has the granted commands and tools")
 	}
@@ -94,51 +92,17 @@ func (c call) isServed(t task.Tool) bool {
 	return found && framing.MatchString(before+" "+after)
 }
 
-func (c *client) checkPaths(paths []string, verb string, granted bool, may func(string) bool) error {
+func (c *client) checkPaths(paths []string, verb string, granted, write bool) error {
 	switch {
-	case !granted || may == nil:
+	case !granted:
 		return fmt.Errorf("the task may not %s files", verb)
 	case len(paths) == 0:
 		return errors.New("the request names no path")
 	}
 	for _, path := range paths {
-		if named, reached, ok := c.locate(path); !ok || !may(named) || !may(reached) {
+		if !c.Allows(path, write) {
 			return fmt.Errorf("the task may not %s %s", verb, oneLine(path, 200))
 		}
 	}
 	return nil
-}
-
-// locate returns a path relative to the root, both as named and with its links followed.
-func (c *client) locate(path string) (named, reached string, ok bool) {
-	// What ".." and "~" mean depends on who resolves them.
-	if slices.Contains(strings.Split(filepath.ToSlash(path), "/"), "..") || strings.HasPrefix(path, "~") {
-		return "", "", false
-	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(c.Dir, path)
-	}
-	within := func(root, path string) (string, bool) {
-		rel, err := filepath.Rel(root, path)
-		return filepath.ToSlash(rel), err == nil && filepath.IsLocal(rel)
-	}
-	root, err := filepath.EvalSymlinks(c.Root)
-	target, targetErr := follow(filepath.Clean(path))
-	if reached, ok = within(root, target); !ok || err != nil || targetErr != nil {
-		return "", "", false
-	}
-	if named, ok = within(c.Root, path); !ok {
-		named, ok = within(root, path)
-	}
-	return named, reached, ok
-}
-
-// follow resolves the links in a path whose end need not exist yet.
-func follow(path string) (string, error) {
-	parent := filepath.Dir(path)
-	if _, err := os.Lstat(path); !errors.Is(err, os.ErrNotExist) || parent == path {
-		return filepath.EvalSymlinks(path)
-	}
-	parent, err := follow(parent)
-	return filepath.Join(parent, filepath.Base(path)), err
 }
