@@ -27,6 +27,7 @@ const (
 // is closed. None of these cancels a call, in the sense of Tools: they interrupt it.
 // A Read of in may still be blocked when it returns.
 func (p *Proxy) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
+	p.fleet.SetSoleCaller(nil)
 	s := p.newSession(grant.Caller{})
 	defer s.end(errClientGone)
 	defer context.AfterFunc(ctx, func() { s.end(errShutdown) })()

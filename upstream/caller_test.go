@@ -39,7 +39,7 @@ func TestQuestionsGoToTheirCallerOrNobody(t *testing.T) {
 		r.callAs(ann, "s__log", `{"tag":"exact"}`)
 		cancel()
 		pass(lingerTime + time.Second)
-		equal(t, "alone again", r.callAs(ann, "s__ask", standalone), `{"by":"ann"}`)
+		equal(t, "after another's cancel", r.callAs(ann, "s__ask", onItsStream), `{"by":"ann"}`)
 
 		contains(t, ann.all(), "exact")
 		equal(t, "ann heard an ambiguous log", strings.Contains(ann.all(), "ambiguous"), false)
@@ -48,14 +48,57 @@ func TestQuestionsGoToTheirCallerOrNobody(t *testing.T) {
 	})
 }
 
-func TestQuestionOfACancelledCallGoesToNobody(t *testing.T) {
-	legacySite(t, func(t *testing.T, r *rig, s *site, ann, bob *client) {
-		_, cancel := r.begin(ann, "s__ask", `{"method":"sampling/createMessage","standalone":true,"deaf":true,"after":"5s"}`)
-		pass(time.Second)
-		cancel()
-		r.callAs(bob, "s__sleep", `{"after":"10s"}`)
-		equal(t, "what they heard", ann.all()+bob.all(), "")
-		equal(t, "refusals", s.count("refused"), 1)
+func TestQuestionOfAnAbandonedCallGoesToNobodyElse(t *testing.T) {
+	t.Parallel()
+	for _, after := range []time.Duration{5 * time.Second, 2 * lingerTime, defaultCallTimeout - time.Second} {
+		for _, how := range []string{"cancelled", "cancelled by a run", "cut off"} {
+			t.Run(fmt.Sprint(how, " ", after), func(t *testing.T) {
+				legacySite(t, func(t *testing.T, r *rig, s *site, ann, bob *client) {
+					var owner Caller = ann
+					if how == "cancelled by a run" {
+						owner = nil
+					}
+					_, cancel := r.begin(owner, "s__sleep", `{"after":"1h"}`)
+					if pass(time.Second); how == "cut off" {
+						s.hangUp()
+					}
+					cancel()
+					pass(after)
+					contains(t, r.callAs(bob, "s__ask", standalone), "refused")
+					r.callAs(bob, "s__log", `{"standalone":true}`)
+					s.announce(wire.NotifyMessage, `{"level":"info"}`)
+					pass(0)
+					equal(t, "what they heard", ann.all()+bob.all(), "")
+					equal(t, "logs told to all", len(r.told(wire.NotifyMessage)), 0)
+					if owner != nil {
+						equal(t, "the same client", r.callAs(ann, "s__ask", standalone), `{"by":"ann"}`)
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestWhatClearsAnAbandonedCall(t *testing.T) {
+	legacySite(t, func(t *testing.T, r *rig, _ *site, ann, bob *client) {
+		c := r.Current().byName["s"].conn.Load()
+		abandon := func() (id int64) {
+			_, cancel := r.begin(ann, "s__sleep", `{"after":"1h"}`)
+			pass(0)
+			id = c.inFlight(func(*call) bool { return true })[0].id
+			cancel()
+			pass(2 * lingerTime)
+			contains(t, r.callAs(bob, "s__ask", standalone), "refused", "never answered")
+			return id
+		}
+		c.receive(jsonf(`{"jsonrpc":"2.0","id":%d,"result":{}}`, abandon()), nil)
+		equal(t, "after its late answer", r.callAs(bob, "s__ask", standalone), `{"by":"bob"}`)
+		abandon()
+		pass(defaultCallTimeout)
+		equal(t, "after the time that a call gets", r.callAs(bob, "s__ask", standalone), `{"by":"bob"}`)
+		abandon()
+		r.SetSoleCaller(nil)
+		equal(t, "in a process with one client", r.callAs(bob, "s__ask", standalone), `{"by":"bob"}`)
 	})
 }
 

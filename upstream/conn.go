@@ -13,7 +13,7 @@ import (
 	"mcp-agent-proxy/internal/wire"
 )
 
-// lingerTime is how long a server may still be at work on a call that was given up.
+// lingerTime is how long a call that was given up excuses its server's silence.
 const lingerTime = 30 * time.Second
 
 // A transport carries the messages of one conn. It passes what arrives to
@@ -55,6 +55,7 @@ type conn struct {
 	// mu guards the fields below. No other lock is taken under it.
 	mu           sync.Mutex
 	calls        map[int64]*call
+	strays       []stray
 	questions    map[string]context.CancelFunc // the server's requests, by wire.Key
 	elicitations map[string]Caller             // who was sent to a URL, by elicitationId
 	ending       bool                          // spawn starts nothing more
@@ -200,11 +201,13 @@ func (c *conn) begin(k *call, method string, params raw) {
 	c.t.start(k, wire.Message{ID: k.wireID(), Method: method, Params: params})
 }
 
-// settle ends a call, unless it has ended.
-func (c *conn) settle(id int64, result raw, err error) {
-	if k := c.take(id); k != nil {
+// settle ends a call, and reports whether it was still on the books.
+func (c *conn) settle(id int64, result raw, err error) bool {
+	k := c.take(id)
+	if k != nil {
 		k.settled <- outcome{result, err}
 	}
+	return k != nil
 }
 
 func (c *conn) take(id int64) *call {
@@ -250,15 +253,17 @@ func (c *conn) await(ctx context.Context, k *call) (raw, error) {
 	}
 }
 
-// giveUp cancels a call. It stays on the books for a while, so that the server
-// is not taken for frozen, nor its questions for another caller's.
+// giveUp cancels a call. It stays on the books for a while, so that the server is not taken for frozen.
 func (c *conn) giveUp(k *call, expired bool) {
 	c.mu.Lock()
 	k.givenUp, k.expired = time.Now(), expired
 	pending := c.calls[k.id] != nil
 	c.mu.Unlock()
 	if pending {
-		time.AfterFunc(lingerTime, func() { c.take(k.id) })
+		time.AfterFunc(lingerTime, func() {
+			c.noteStray(k)
+			c.take(k.id)
+		})
 		c.spawn(func() { c.sendCancel(k) })
 	}
 }

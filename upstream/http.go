@@ -175,6 +175,9 @@ func (r remote) exchange(k *call, run func(context.Context) error) {
 		k.offset.Store(0)
 		// After a hang-up the call stays on the books, as the server may still be at work on it.
 		if err := run(ctx); err != nil && (ctx.Err() == nil || r.c.ctx.Err() != nil) {
+			if errors.Is(err, ErrUnknownOutcome) {
+				r.c.noteStray(k)
+			}
 			r.c.settle(k.id, nil, err)
 		}
 	})

@@ -2,11 +2,9 @@ package upstream
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -50,7 +48,9 @@ func (c *conn) receiveResponse(m wire.Message, via *call) {
 	c.answers.Add(1)
 	id := callID(m.ID)
 	if m.Error == nil {
-		c.settle(id, m.Result, nil)
+		if !c.settle(id, m.Result, nil) {
+			c.dropStray(id)
+		}
 		return
 	}
 	if id == 0 && via != nil {
@@ -65,7 +65,9 @@ func (c *conn) receiveResponse(m wire.Message, via *call) {
 			}
 		}
 	}
-	c.settle(id, nil, m.Error)
+	if !c.settle(id, nil, m.Error) {
+		c.dropStray(id)
+	}
 }
 
 // receiveNoise logs what is no message, and sees that no call waits in vain for an answer that was in it.
@@ -159,26 +161,6 @@ func (c *conn) receiveNotification(m wire.Message, via *call) {
 	}
 }
 
-// attribute returns the calls that may have caused a message, latest first, if
-// all are one client's. It never guesses between clients. Idle says that no call is in flight.
-func (c *conn) attribute(via *call) (calls []*call, idle bool) {
-	var wanted []*call
-	all := c.inFlight(func(k *call) bool {
-		possible := via == nil || via.ours || k == via
-		if possible && k.givenUp.IsZero() {
-			wanted = append(wanted, k)
-		}
-		return possible
-	})
-	for _, k := range all {
-		if k.caller == nil || k.caller.ID() != all[0].caller.ID() {
-			return nil, false
-		}
-	}
-	slices.SortFunc(wanted, func(a, b *call) int { return cmp.Compare(b.id, a.id) })
-	return wanted, len(all) == 0 && (via == nil || via.ours)
-}
-
 // receiveQuestion relays a request of the server to the client whose call caused it.
 func (c *conn) receiveQuestion(m wire.Message, via *call) {
 	calls, idle := c.attribute(via)
@@ -231,7 +213,7 @@ func (c *conn) answer(ctx context.Context, m wire.Message, calls []*call, idle b
 	if sole := c.s.f.soleCaller(); sole != nil && (idle || m.Method == wire.MethodListRoots || len(calls) > 1 && calls[0].caller.ID() == sole.ID()) {
 		return ask(sole)
 	}
-	err = wire.CannotAsk(m.Method, "no client can be asked for %s: the calls in flight are not those of exactly one client", m.Method)
+	err = wire.CannotAsk(m.Method, "no client can be asked for %s: the calls in flight, with those that were abandoned and never answered, are not those of exactly one client", m.Method)
 	for _, k := range calls {
 		// A call that ends without the answer was not the one that asked.
 		if result, err = ask(k.caller); err == nil || ctx.Err() != nil || c.find(k.id) != nil {

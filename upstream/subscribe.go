@@ -118,9 +118,10 @@ func (f *Fleet) logLevel() string {
 }
 
 // SetSoleCaller says that the process has only one client, which is therefore the one to ask between calls.
+// The caller is nil while that client cannot be asked.
 func (f *Fleet) SetSoleCaller(caller Caller) {
 	f.sole.Store(&caller)
-	if wire.Get(caller.Capabilities(), "roots") != nil {
+	if caller != nil && wire.Get(caller.Capabilities(), "roots") != nil {
 		f.RootsChanged() // for the servers that asked too early
 	}
 }
