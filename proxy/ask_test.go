@@ -199,3 +199,21 @@ func TestTheStdioClientAnswersQuestionsOutsideCalls(t *testing.T) {
 	c.send(`{"jsonrpc":"2.0","method":"notifications/roots/list_changed"}`)
 	s.await("method", "notifications/roots/list_changed")
 }
+
+func TestTheRequestStateOfAProxyBehindThisOnePassesThrough(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, "a", modern)
+	r := newRig(t, "", s)
+	for _, capabilities := range []string{answersAll, `{}`} {
+		for _, state := range []string{statePrefix + "abc", stateVisited, stateRelayed + stateVisited} {
+			c := r.connect(kinds[3], capabilities)
+			id := c.start("tools/call", play)
+			s.reply(s.nextCall(), `{"resultType":"input_required","requestState":%q,"inputRequests":{"q":{"method":"roots/list"}}}`, state)
+			_, id = c.answer(id, play, `{"roots":[]}`)
+			again := s.nextCall()
+			expect(t, again, "params.requestState", state, "params.inputResponses.q", `{"roots":[]}`)
+			s.reply(again, `{"content":[]}`)
+			expect(t, c.await("id", id), "result.resultType", "complete")
+		}
+	}
+}

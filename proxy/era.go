@@ -3,6 +3,7 @@ package proxy
 import (
 	"encoding/json"
 	"errors"
+	"strings"
 
 	"mcp-agent-proxy/internal/wire"
 	"mcp-agent-proxy/upstream"
@@ -13,7 +14,7 @@ func (r *request) adaptResult(result json.RawMessage) json.RawMessage {
 	if !r.modern && !wire.MayHave(result, "resultType") {
 		return result
 	}
-	var resultType, ttl, meta, structured, content json.RawMessage
+	var resultType, ttl, meta, structured, content, state json.RawMessage
 	for key, value := range wire.Members(result) {
 		switch key {
 		case "resultType":
@@ -26,6 +27,8 @@ func (r *request) adaptResult(result json.RawMessage) json.RawMessage {
 			structured = value
 		case "content":
 			content = value
+		case "requestState":
+			state = value
 		}
 	}
 
@@ -50,6 +53,9 @@ func (r *request) adaptResult(result json.RawMessage) json.RawMessage {
 	changes := []wire.Member{member("_meta", wire.Set(meta, wire.MetaServerInfo, r.p.info))}
 	if resultType == nil {
 		changes = append(changes, member("resultType", wire.Quote(wire.ResultComplete)))
+	}
+	if theirs := wire.String(state); !r.ownState && strings.HasPrefix(theirs, statePrefix) {
+		changes = append(changes, member("requestState", wire.Quote(stateRelayed+theirs)))
 	}
 	if isCacheable(r.msg.Method) && wire.String(resultType) != wire.ResultInputRequired {
 		// What a client gets depends on its token, whatever the server thought.

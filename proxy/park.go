@@ -18,6 +18,8 @@ import (
 const (
 	// statePrefix tells our requestState from a modern server's, which passes through.
 	statePrefix = "mcp-agent-proxy:"
+	// stateRelayed goes in front of a server's requestState that would pass for ours, as another proxy's does.
+	stateRelayed = statePrefix + "relayed:"
 	// maxParked bounds the calls that wait for their client to come back.
 	maxParked = 1024
 )
@@ -64,6 +66,8 @@ func (r *request) forwardModern(params json.RawMessage) (json.RawMessage, error)
 			return nil, err
 		}
 		params = wire.Delete(params, "requestState", "inputResponses")
+	} else if theirs, ok := strings.CutPrefix(state, stateRelayed); ok {
+		params = wire.Set(params, "requestState", wire.Quote(theirs))
 	} else if strings.HasPrefix(state, statePrefix) {
 		x := r.p.unpark(state, r)
 		if x == nil {
@@ -126,7 +130,7 @@ func (x *exchange) attend(r *request) (json.RawMessage, error) {
 			x.abort(errClientGone)
 			return nil, errTooManyQuestions()
 		}
-		return inputRequired(open, state), nil
+		return r.inputRequired(open, state), nil
 	}
 }
 

@@ -51,7 +51,8 @@ func inputRequest(method string, params json.RawMessage) json.RawMessage {
 	return wire.Object(member("method", wire.Quote(method)), member("params", wire.Delete(params, "elicitationId")))
 }
 
-func inputRequired(questions []wire.Member, state string) json.RawMessage {
+func (r *request) inputRequired(questions []wire.Member, state string) json.RawMessage {
+	r.ownState = true
 	return wire.Object(member("resultType", wire.Quote(wire.ResultInputRequired)),
 		member("inputRequests", wire.Object(questions...)), member("requestState", wire.Quote(state)))
 }
@@ -72,7 +73,7 @@ func (r *request) askToVisit(demand *wire.Error) (json.RawMessage, error) {
 	if len(questions) == 0 { // the client would repeat the call at once, for ever
 		return nil, &wire.Error{Code: wire.CodeInternal, Message: demand.Message, Data: demand.Data}
 	}
-	return inputRequired(questions, stateVisited), nil
+	return r.inputRequired(questions, stateVisited), nil
 }
 
 func checkVisited(answers json.RawMessage) error {

@@ -41,7 +41,8 @@ type request struct {
 	capabilities json.RawMessage
 	logLevel     string // of a modern request
 
-	refused *wire.Error // why it will not be carried out
+	refused  *wire.Error // why it will not be carried out
+	ownState bool        // the requestState of its result is ours, not a server's
 }
 
 // accept admits a request. It does not block, so that a transport can call it in
