@@ -172,6 +172,13 @@ func TestBackoffBeginsAnewAfterAStableMinute(t *testing.T) {
 		}
 		lose()
 		equal(t, "state soon after a short life", r.status("s").State, Restarting)
+		for range 3 { // however long the backoff has grown
+			r.Current().byName["s"].conn.Load().lose(context.Canceled)
+			began := time.Now()
+			if r.call("s__echo", "{}"); time.Since(began) > time.Second {
+				t.Errorf("the first call after a crash took %v", time.Since(began))
+			}
+		}
 		pass(maxBackoff + stableTime)
 		lose()
 		equal(t, "state soon after a long life", r.status("s").State, Ready)
