@@ -118,7 +118,8 @@ func (c *conn) lose(cause error) {
 // outlastsItself reports whether a closed conn lets its calls run to their end.
 // Each has a response of its own, which will say whether the server took it.
 func (c *conn) outlastsItself() bool {
-	return errors.Is(c.cause, errSessionLost) || errors.Is(c.cause, ErrNeedsLogin)
+	_, ownResponses := c.t.(*streamable)
+	return ownResponses && (errors.Is(c.cause, errSessionLost) || errors.Is(c.cause, ErrNeedsLogin))
 }
 
 // live waits for the conn to end, cleans up, and settles the calls that are left.

@@ -312,6 +312,42 @@ func TestBrokenAnswer(t *testing.T) {
 	})
 }
 
+// On HTTP+SSE a call has no response of its own to wait for.
+func TestCallEndsWithTheLoginOfAnSSEServer(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		s := r.site(&fake{})
+		events := make(chan wire.Message, 8)
+		s.intercept(func(w http.ResponseWriter, req *http.Request, m wire.Message) bool {
+			if req.Method == http.MethodPost {
+				go s.handle(s.hear(t.Context(), m), m, func(reply wire.Message) { events <- reply })
+				return true
+			}
+			send, end := stream(w)
+			defer end()
+			fmt.Fprint(w, "event: endpoint\ndata: /mcp\n\n")
+			for http.NewResponseController(w).Flush(); ; {
+				select {
+				case m := <-events:
+					send(m)
+				case <-req.Context().Done():
+					return true
+				}
+			}
+		})
+		r.start(servers{"s": s.entry("type", "sse")})
+		wait, _ := r.begin(nil, "s__sleep", `{"after":"1h"}`)
+		pass(time.Second)
+		s.intercept(answerAll(http.StatusUnauthorized, ""))
+		_, err := r.try("s__echo", "{}")
+		fails(t, err, ErrUndelivered, "login s")
+		s.hangUp()
+		began := time.Now()
+		if fails(t, wait(), ErrUnknownOutcome); time.Since(began) > time.Second {
+			t.Errorf("the call hung for %v", time.Since(began))
+		}
+	})
+}
+
 func TestStatusOfACall(t *testing.T) {
 	eachEra(t, func(t *testing.T, r *rig, s *site) {
 		for status, kind := range map[int]error{202: ErrUnknownOutcome, 403: ErrUndelivered, 429: ErrUndelivered, 500: ErrUnknownOutcome, 503: ErrUnknownOutcome} {
