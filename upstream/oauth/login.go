@@ -50,7 +50,11 @@ func Login(ctx context.Context, stateDir, name string, server config.Server, use
 	status := resp.StatusCode
 	resp.StatusCode = http.StatusUnauthorized // some servers ask for a login only when a tool is called
 	client := discoveryClient(ctx, req.URL)
-	req.URL = resource(ctx, client, req.URL, challenge(resp, "resource_metadata"))
+	issuer := discover(ctx, client, req, resp)
+	if set.ClientID != "" && earlier.Issuer != "" && earlier.Issuer != issuer {
+		return fmt.Errorf("server %q now names the authorization server %q, but mcpServers.%[1]s.oauth.clientId was last used with %[3]q; if you expected that, log in with --logout first",
+			name, issuer, earlier.Issuer)
+	}
 
 	back, err := listen(set.CallbackPort)
 	if err != nil {
@@ -58,7 +62,7 @@ func Login(ctx context.Context, stateDir, name string, server config.Server, use
 	}
 	defer back.close()
 
-	l := login{WantedScopes: earlier.WantedScopes}
+	l := login{Issuer: issuer, WantedScopes: earlier.WantedScopes}
 	flow := &auth.AuthorizationCodeHandlerConfig{
 		RedirectURL: back.url, Client: client, RequestRefreshToken: true, AcceptUnadvertisedIss: true,
 		ScopeFilter: func(discovered []string) []string {
@@ -85,7 +89,7 @@ func Login(ctx context.Context, stateDir, name string, server config.Server, use
 			return oauth2.StaticTokenSource(token), nil
 		},
 	}
-	identify(flow, set)
+	identify(flow, set, issuer)
 	handler, err := auth.NewAuthorizationCodeHandler(flow)
 	if err == nil {
 		err = handler.Authorize(ctx, req, resp)
@@ -103,7 +107,7 @@ func Login(ctx context.Context, stateDir, name string, server config.Server, use
 }
 
 // identify says who the client is: the config's, or a newly registered one.
-func identify(flow *auth.AuthorizationCodeHandlerConfig, set config.OAuth) {
+func identify(flow *auth.AuthorizationCodeHandlerConfig, set config.OAuth, issuer string) {
 	if set.ClientID == "" {
 		flow.DynamicClientRegistrationConfig = &auth.DynamicClientRegistrationConfig{Metadata: &oauthex.ClientRegistrationMetadata{
 			ClientName: "mcp-agent-proxy", RedirectURIs: []string{flow.RedirectURL}, TokenEndpointAuthMethod: "none",
@@ -111,7 +115,7 @@ func identify(flow *auth.AuthorizationCodeHandlerConfig, set config.OAuth) {
 		}}
 		return
 	}
-	flow.PreregisteredClient = &oauthex.ClientCredentials{ClientID: set.ClientID}
+	flow.PreregisteredClient = &oauthex.ClientCredentials{ClientID: set.ClientID, Issuer: issuer}
 	if set.ClientSecret != "" {
 		flow.PreregisteredClient.ClientSecretAuth = &oauthex.ClientSecretAuth{ClientSecret: set.ClientSecret}
 	}
@@ -153,21 +157,29 @@ func probe(ctx context.Context, server config.Server) (req *http.Request, resp *
 	return req, resp, err
 }
 
-// resource returns the name by which the server knows itself. The SDK wants it
-// letter for letter, while servers give it with or without a last slash, or give
-// their origin. A query, which may hold a key, is never part of it.
-func resource(ctx context.Context, client *http.Client, server *url.URL, metadataURL string) *url.URL {
-	bare := strings.TrimSuffix(server.Path, "/")
-	for _, path := range []string{server.Path, bare, bare + "/", "", "/"} {
-		name := &url.URL{Scheme: server.Scheme, Host: server.Host, Path: path}
-		if metadataURL == "" {
-			return name
-		}
-		if _, err := oauthex.GetProtectedResourceMetadata(ctx, metadataURL, name.String(), client); err == nil {
-			return name
+// discover finds the server's metadata, and returns the authorization server that it
+// names. The SDK wants the server's own name letter for letter, and at an address that
+// goes with it, while servers give it with or without a last slash or the query, or
+// give their origin. So req and resp are changed to lead the SDK to what was found.
+func discover(ctx context.Context, client *http.Client, req *http.Request, resp *http.Response) (issuer string) {
+	const wellKnown = "/.well-known/oauth-protected-resource"
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	at := func(path string) *url.URL { return &url.URL{Scheme: req.URL.Scheme, Host: req.URL.Host, Path: path} }
+	bare := strings.TrimSuffix(req.URL.Path, "/")
+	addresses := []string{challenge(resp, "resource_metadata"), at(wellKnown + bare).String(), at(wellKnown + bare + "/").String(), at(wellKnown).String()}
+	for _, address := range addresses {
+		for _, name := range []*url.URL{at(bare), at(bare + "/"), at(""), at("/"), req.URL} {
+			found, err := oauthex.GetProtectedResourceMetadata(ctx, address, name.String(), client)
+			if err == nil && len(found.AuthorizationServers) > 0 {
+				req.URL = name
+				resp.Header["Www-Authenticate"] = slices.Insert(resp.Header["Www-Authenticate"], 0, fmt.Sprintf("Bearer resource_metadata=%q", address))
+				return strings.TrimSuffix(found.AuthorizationServers[0], "/")
+			}
 		}
 	}
-	return resource(ctx, client, server, "")
+	req.URL = at(req.URL.Path) // the query may hold a key, and the server has not published it
+	return at("").String()     // as in revision 2025-03-26, which has no such metadata
 }
 
 // discoveryClient returns the client for the addresses that a server names. The

@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,10 +37,13 @@ type site struct {
 	tokenStatus     int    // if set, how the token endpoint fails
 	onRefresh       func() // if set, runs before a refresh is answered
 	refuseAll       bool
+	issuer          string // if set, the authorization server that it names in place of itself
+	name            string // what follows its origin in its name for itself
+	wellKnown       string // if set, the path of its metadata, which its challenge then does not name
 }
 
 func newSite(t *testing.T) *site {
-	s := &site{T: t, state: t.TempDir()}
+	s := &site{T: t, state: t.TempDir(), name: "/mcp"}
 	server := httptest.NewServer(s)
 	t.Cleanup(server.Close)
 	s.url, s.server = server.URL, config.Server{URL: server.URL + "/mcp/?tenant=1"}
@@ -51,8 +55,8 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer s.mu.Unlock()
 	w.Header().Set("Content-Type", "application/json")
 	switch r.URL.Path {
-	case "/about":
-		fmt.Fprintf(w, `{"resource":"%s/mcp","authorization_servers":["%[1]s"],"scopes_supported":["read"]}`, s.url)
+	case cmp.Or(s.wellKnown, "/about"):
+		fmt.Fprintf(w, `{"resource":%q,"authorization_servers":[%q],"scopes_supported":["read"]}`, s.url+s.name, cmp.Or(s.issuer, s.url))
 	case "/.well-known/oauth-authorization-server":
 		fmt.Fprintf(w, `{"issuer":"%s","authorization_endpoint":"%[1]s/authorize","token_endpoint":"%[1]s/token","registration_endpoint":"%[1]s/register",
 			"code_challenge_methods_supported":["S256"],"token_endpoint_auth_methods_supported":["client_secret_post"],"scopes_supported":["offline_access"]}`, s.url)
@@ -67,7 +71,9 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "/mcp/":
 		body, _ := io.ReadAll(r.Body)
 		if s.refuseAll || s.access == "" || r.Header.Get("Authorization") != "Bearer "+s.access {
-			w.Header().Set("WWW-Authenticate", `Bearer resource_metadata="`+s.url+`/about"`)
+			if s.wellKnown == "" {
+				w.Header().Set("WWW-Authenticate", `Bearer resource_metadata="`+s.url+`/about"`)
+			}
 			w.WriteHeader(http.StatusUnauthorized)
 		} else if string(body) == "write" && !strings.Contains(s.asked.Get("scope"), "write") {
 			w.Header().Set("WWW-Authenticate", `Bearer error="insufficient_scope", scope="write"`)
@@ -91,7 +97,7 @@ func (s *site) token(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case s.tokenStatus != 0:
 		http.Error(w, "trouble with "+s.refresh, s.tokenStatus)
-	case !ok || r.FormValue("resource") != s.url+"/mcp" || r.FormValue("client_secret") != "secret of "+s.asked.Get("client_id"):
+	case !ok || r.FormValue("resource") != s.url+s.name || r.FormValue("client_secret") != "secret of "+s.asked.Get("client_id"):
 		w.WriteHeader(http.StatusBadRequest)
 		fmt.Fprint(w, `{"error":"invalid_grant"}`)
 	default:
@@ -179,6 +185,36 @@ func TestLoginAndLogout(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.expect("hi", needsLogin, 0)
+}
+
+func TestLoginFindsTheMetadataAndTheServersOwnName(t *testing.T) {
+	const root = "/.well-known/oauth-protected-resource"
+	for _, wellKnown := range []string{"", root + "/mcp", root + "/mcp/", root} {
+		for _, name := range []string{"/mcp", "/mcp/", "/mcp/?tenant=1", "/", ""} {
+			s := newSite(t)
+			s.wellKnown, s.name = wellKnown, name
+			s.login()
+			s.expect("hi", "hi", 0)
+		}
+	}
+}
+
+func TestRegisteredClientStaysWithItsAuthorizationServer(t *testing.T) {
+	s, other := newSite(t), newSite(t)
+	s.server.OAuth = &config.OAuth{ClientID: "ours", ClientSecret: "secret of ours"}
+	s.login()
+	s.login()
+	s.with(func() { s.issuer = other.url })
+	err := Login(t.Context(), s.state, "docs", s.server, User{Visit: s.browse})
+	if got := fmt.Sprint(err); !strings.Contains(got, other.url) || !strings.Contains(got, "logout") {
+		t.Errorf("got %v", err)
+	}
+	other.with(func() {
+		if other.asked != nil {
+			t.Errorf("the other authorization server was asked %v", other.asked)
+		}
+	})
+	s.expect("hi", "hi", 0)
 }
 
 func TestFiveCallsShareOneRefresh(t *testing.T) {

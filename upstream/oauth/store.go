@@ -62,6 +62,7 @@ type login struct {
 	// that another refresh would not help.
 	Refused bool `json:"refused,omitempty"`
 
+	Issuer       string           `json:"issuer"` // a client of the config is shown to no other
 	TokenURL     string           `json:"token_url"`
 	Resource     string           `json:"resource"`
 	ClientID     string           `json:"client_id"`
