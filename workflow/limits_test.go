@@ -46,14 +46,15 @@ func TestLimits(t *testing.T) {
 		{name: "fan-out", source: "await parallel([() => pipeline((function* () { for (;;) yield 1 })())])", err: "limit of 4096 items"},
 		{name: "full fan-out", source: "return (await pipeline(Array(4096), x => x)).length", value: "4096"},
 		{name: "tool calls", source: "await pipeline([1, 2, 3], () => tools.echo())", limits: Limits{ToolCalls: 2}, err: "limit of 2 tool calls"},
+		{name: "merges", source: "for (;;) await merge()", limits: Limits{ToolCalls: 2}, err: "limit of 2 tool calls and merges"},
 		{name: "result size", source: "return 'x'.repeat(17 << 20)", err: "the limit is 16 MiB"},
 		{name: "result depth", source: "let a = []; for (let i = 0; i < 2000; i++) a = [a]; return a", value: strings.Repeat("[", 2001) + strings.Repeat("]", 2001)},
 	})
 }
 
 func TestEndlessRefusalsEnd(t *testing.T) {
-	got := Run(t.Context(), Script{Source: "for (;;) await agent('refuse budget_exhausted').catch(() => {})", Limits: Limits{CPU: time.Hour}}, &fakeDriver{})
-	if got.Status != task.BudgetExhausted || len(got.Failures) != maxFailures || !strings.Contains(got.Err.Error(), "the last was: no room") {
+	got := Run(t.Context(), Script{Source: "for (;;) for (const p of ['forbid', 'refuse budget_exhausted']) await agent(p).catch(() => {})", Limits: Limits{CPU: time.Hour}}, &fakeDriver{})
+	if got.Status != task.BudgetExhausted || len(got.Failures) != maxFailures/2 || !strings.Contains(got.Err.Error(), "the last was: no room") {
 		t.Errorf("%s with %d failures: %v", got.Status, len(got.Failures), got.Err)
 	}
 }

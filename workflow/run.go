@@ -23,6 +23,9 @@ func Run(ctx context.Context, script Script, driver Driver) Result {
 	driver.CancelAll()
 	h.noteAbandoned()
 	if err == nil {
+		if len(h.outstanding) > 0 && h.result.Value == nil {
+			h.result.Log = append(h.result.Log, "the script returned nothing while its work was under way; if it calls a function such as main(), write `return await main()`")
+		}
 		return h.result
 	}
 	if ctx.Err() != nil {
@@ -91,7 +94,8 @@ func (h *host) run(ctx context.Context) error {
 		case opLog, opPhase:
 			err = h.progress(r)
 		case opFailure:
-			err = h.listUnadmitted(task.Failure{Label: r.Name, Status: r.Status, Error: r.Text})
+			h.list(task.Failure{Label: r.Name, Status: r.Status, Error: r.Text})
+			err = h.countUnadmitted(r.Status, r.Text)
 		default:
 			var answer reply
 			if answer, err = h.answer(sandbox.alive, r); err == nil {
@@ -107,15 +111,19 @@ func (h *host) run(ctx context.Context) error {
 func (h *host) answer(ctx context.Context, r request) (reply, error) {
 	switch r.Op {
 	case opTask, opAgent:
-		return h.startTask(ctx, r)
-	case opTool:
-		return h.callTool(ctx, r)
-	case opMerge:
-		var labels []string
-		if len(r.Value) > 0 && json.Unmarshal(r.Value, &labels) != nil {
-			return mistake(errors.New("merge() takes an array of task labels, or nothing to merge all")), nil
+		answer, err := h.startTask(ctx, r)
+		if f := answer.Fault; f != nil && err == nil { // mistakes too, or a script could retry one for minutes
+			err = h.countUnadmitted(f.Status, f.Message)
 		}
-		return h.admit(r, admitted{label: "merge"}, func(id int) error { return h.driver.Merge(ctx, id, labels) })
+		return answer, err
+	case opTool, opMerge:
+		if h.toolCalls++; h.toolCalls > h.script.Limits.ToolCalls {
+			return mistake(fmt.Errorf("the script passed its limit of %d tool calls and merges; make fewer, or raise limits.maxToolCalls", h.script.Limits.ToolCalls)), nil
+		}
+		if r.Op == opMerge {
+			return h.merge(ctx, r)
+		}
+		return h.callTool(ctx, r)
 	case opBudget:
 		budget, err := h.driver.Budget(ctx)
 		return reply{Value: budget}, err
@@ -156,15 +164,20 @@ func (h *host) startTask(ctx context.Context, r request) (reply, error) {
 	})
 	if f := answer.Fault; f != nil && !f.Fatal {
 		f.Listed = true
-		err = h.listUnadmitted(task.Failure{Label: label, Status: f.Status, Error: f.Message})
+		h.list(task.Failure{Label: label, Status: f.Status, Error: f.Message})
 	}
 	return answer, err
 }
 
-func (h *host) callTool(ctx context.Context, r request) (reply, error) {
-	if h.toolCalls++; h.toolCalls > h.script.Limits.ToolCalls {
-		return mistake(fmt.Errorf("the script passed its limit of %d tool calls; make fewer, or raise limits.maxToolCalls", h.script.Limits.ToolCalls)), nil
+func (h *host) merge(ctx context.Context, r request) (reply, error) {
+	var labels []string
+	if len(r.Value) > 0 && json.Unmarshal(r.Value, &labels) != nil {
+		return mistake(errors.New("merge() takes an array of task labels, or nothing to merge all")), nil
 	}
+	return h.admit(r, admitted{label: "merge"}, func(id int) error { return h.driver.Merge(ctx, id, labels) })
+}
+
+func (h *host) callTool(ctx context.Context, r request) (reply, error) {
 	if len(r.Value) == 0 || r.Value[0] != '{' {
 		return mistake(fmt.Errorf("tools.%s() takes one object of named arguments", r.Name)), nil
 	}
@@ -272,13 +285,12 @@ func (h *host) list(f task.Failure) {
 	h.result.Failures = append(h.result.Failures, f)
 }
 
-func (h *host) listUnadmitted(f task.Failure) error {
-	if h.unadmitted++; h.unadmitted > maxFailures {
-		h.result.Status = f.Status
-		return fmt.Errorf("the script passed its limit of %d refused tasks and failed slots; the last was: %s", maxFailures, task.Clip(f.Error, maxCause))
+func (h *host) countUnadmitted(status task.Status, cause string) error {
+	if h.unadmitted++; h.unadmitted < maxFailures {
+		return nil
 	}
-	h.list(f)
-	return nil
+	h.result.Status = status
+	return fmt.Errorf("the script reached its limit of %d refused tasks and failed slots; the last was: %s", maxFailures, task.Clip(cause, maxCause))
 }
 
 func (h *host) progress(r request) error {

@@ -147,7 +147,7 @@ type fileLimits struct {
 	MaxSteps        int    `json:"maxSteps,omitempty" min:"1" jsonschema:"Steps of one agent."`
 	MaxWallTimeSecs int    `json:"maxWallTimeSecs,omitempty" min:"1" jsonschema:"Seconds that one run may work."`
 	MaxFanOut       int    `json:"maxFanOut,omitempty" min:"1" jsonschema:"Slots of one parallel or pipeline."`
-	MaxToolCalls    int    `json:"maxToolCalls,omitempty" min:"1" jsonschema:"Direct tool calls of one script."`
+	MaxToolCalls    int    `json:"maxToolCalls,omitempty" min:"1" jsonschema:"Direct tool calls and merges of one script."`
 	MaxScriptBytes  int    `json:"maxScriptBytes,omitempty" min:"1" jsonschema:"Size of a script."`
 	ScriptMemoryMB  int    `json:"scriptMemoryMB,omitempty" min:"1" jsonschema:"Memory of a script."`
 	ScriptCPUSecs   int    `json:"scriptCpuSecs,omitempty" min:"1" jsonschema:"Seconds that a script may compute."`
