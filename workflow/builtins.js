@@ -90,7 +90,18 @@
     },
   });
 
-  // goja has the next two, but ignores their options.
+  // goja has the rest, but ignores their options.
+
+  for (const name of ["toLocaleString", "toLocaleDateString", "toLocaleTimeString"]) {
+    const format = Date.prototype[name];
+    define(Date.prototype, {
+      /** @type {(this: Date, locale?: string, options?: Intl.DateTimeFormatOptions) => string} */
+      [name](locale = "en-US", options = {}) {
+        if (/^en(-US)?$/.test(locale) && Object.keys(options).length === 0) return format.call(this);
+        throw new RangeError(`a Date's ${name} knows only en-US, and no options; use toISOString, or getFullYear and the like`);
+      },
+    });
+  }
 
   /** @type {Map<string, (a: string, b: string) => number>} */
   const collators = new Map();

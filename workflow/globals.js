@@ -48,6 +48,7 @@
   const hints = [
     [/^ReferenceError: (setTimeout|setInterval|setImmediate|performance|crypto) is not/, "a script has no timers, clock or randomness, so that it can be resumed"],
     [/^ReferenceError: (require|module|exports|process|fetch|fs|Buffer|Deno|Bun) is not/, "a script has no modules, files, network or environment; use tools and args"],
+    [/^TypeError: Value is not object coercible/, "what is being taken apart is null or undefined, as args is when the call gives none"],
     [/^RangeError: Invalid array or string length/, host.outOfMemory],
   ];
 
@@ -55,7 +56,9 @@
   const describe = (error) => {
     if (!(error instanceof Error)) return `the script threw ${show(error)}`;
     const hint = hints.find(([pattern]) => pattern.test(String(error)));
-    return host.place(error) + (faults.has(error) ? error.message : String(error)) + (hint ? `: ${hint[1]}` : "");
+    const causes = error instanceof AggregateError ? error.errors : error.cause === undefined ? [] : [error.cause];
+    const because = causes.length > 0 ? ` (caused by ${causes.map(show).join("; ")})` : "";
+    return host.place(error) + (faults.has(error) ? error.message : String(error)) + because + (hint ? `: ${hint[1]}` : "");
   };
 
   /** @type {(error: any) => string} */
@@ -247,7 +250,7 @@
   /** @param {string} title */
   const phase = (title) => tell({ op: "phase", text: show(title) });
 
-  const console = { log, info: log, warn: log, error: log, debug: log, dir: log, table: log };
+  const console = { log, info: log, warn: log, error: log, debug: log, dir: log, table: log, group: log, groupEnd() {} };
   Object.assign(globalThis, { task, agent, tools, parallel, pipeline, merge, phase, log, console, budget });
 
   /** @type {{value: unknown} | {error: unknown} | undefined} */

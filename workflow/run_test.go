@@ -206,6 +206,10 @@ func TestBuiltins(t *testing.T) {
 		{name: "Date", source: "Date()", err: "the clock"},
 		{name: "random", source: "Math.random()", err: "Math.random is not available"},
 		{name: "dates", source: "return [new Date(2020, 0, 1), new Date('2020-01-01T00:00').getTime()]", value: `["2020-01-01T00:00:00.000Z",1577836800000]`},
+		{name: "date formats", source: "log(new Date(0).toLocaleDateString('en-US')); new Date(0).toLocaleDateString('en-GB')", err: "knows only en-US", events: []string{"01/01/1970"}},
+		{name: "causes", source: "await Promise.any([tools.fails(), tools.down()])", err: "AggregateError (caused by Error: fails: no such file; Error: down: server is down)"},
+		{name: "cause", source: "throw new Error('outer', {cause: 'inner'})", err: "Error: outer (caused by inner)"},
+		{name: "no args", source: "export default function ({n}) {}", err: "when the call gives none"},
 		{name: "timers", source: "setTimeout(() => {}, 1)", err: "no timers"},
 		{name: "modules", source: "require('fs')", err: "no modules, files, network or environment"},
 		{name: "source maps", source: "return eval('1\\n//# sourceMappingURL=/no/such.map')\n//# sourceMappingURL=/no/such.map", value: "1"},
@@ -243,6 +247,10 @@ func TestEndingAbandonsLiveWork(t *testing.T) {
 		if got.Abandoned != 2 || d.cancelled == 0 || len(got.Log) != 1 || !strings.Contains(got.Log[0], "1 of its tool calls") {
 			t.Errorf("%s: %+v", ending, got)
 		}
+	}
+	got := Run(t.Context(), Script{Source: "async function main() { return agent('hang') }\nmain()"}, &fakeDriver{})
+	if len(got.Log) != 1 || !strings.Contains(got.Log[0], "return await main()") {
+		t.Errorf("a forgotten await: %+v", got)
 	}
 }
 

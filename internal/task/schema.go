@@ -47,7 +47,10 @@ func (s *Schema) Validate(value json.RawMessage) error {
 	if err := json.Unmarshal(value, &v); err != nil {
 		return fmt.Errorf("not valid JSON: %w", err)
 	}
-	return s.resolved.Validate(v)
+	if err := s.resolved.Validate(v); err != nil {
+		return errors.New(strings.ReplaceAll(err.Error(), "<invalid reflect.Value>", "null")) // how the validator prints one
+	}
+	return nil
 }
 
 // checkTypes finds a misspelt type, which the validator would accept and no value could meet.
