@@ -124,7 +124,7 @@ func TestTasks(t *testing.T) {
 		{name: "agent throws a refusal", source: "await agent('refuse budget_exhausted')", err: "script:1:12: no room", status: task.BudgetExhausted, failures: []string{"refuse"}},
 		{name: "agent throws cancellation", source: "await agent('end cancelled')", err: "because", status: task.Cancelled, failures: []string{"end"}},
 		{name: "agent with a bad answer", source: "return agent('garble')", value: "null", failures: []string{"garble failed n is missing"}},
-		{name: "unknown option", source: "await task({prompt: 'a', modle: 'x'})", err: `task(): unknown option "modle"`},
+		{name: "unknown option", source: "await task({prompt: 'a', moedl: 'x'})", err: `task(): unknown option "moedl"`},
 		{name: "contradiction", source: "await task({prompt: 'a', role: 'scout', writeRoots: ['a']})", err: "scout"},
 		{name: "deny list", source: "await agent('a', {deniedTools: []})", err: "deny lists belong"},
 		{name: "bad schema", source: "await task({prompt: 'break', responseSchema: {type: 7}})", err: "responseSchema"},

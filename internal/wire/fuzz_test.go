@@ -105,7 +105,7 @@ func FuzzLines(f *testing.F) {
 				t.Fatalf("skipped id = %s, want %s", tooLarge.ID, m.ID)
 			}
 		}
-		if _, err := r.Next(); err != io.EOF {
+		if _, err := r.Next(); !errors.Is(err, io.EOF) {
 			t.Fatalf("at the end: %v", err)
 		}
 	})
