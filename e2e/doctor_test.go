@@ -55,7 +55,7 @@ func TestDoctorPassesAHealthySetup(t *testing.T) {
 func TestDoctorGivesCauseAndNextStep(t *testing.T) {
 	t.Parallel()
 	var many []string
-	for i := range 101 {
+	for i := range 103 {
 		many = append(many, fmt.Sprint("tool", i))
 	}
 	url := startWiki(t, many...)
@@ -65,9 +65,10 @@ func TestDoctorGivesCauseAndNextStep(t *testing.T) {
 		"providers": {"own": {"api": "openai-chat", "baseUrl": "`+broken.URL+`", "apiKey": "${OWN_KEY}"}},
 		"store": "postgres://u:`+wikiKey+`@`+broken.Listener.Addr().String()+`/runs?connect_timeout=1",
 		"workflows": {"gone": "gone.js"}, "commands": {"lint": {"run": ["no-such-linter"]}},
+		"deniedTools": ["large__tool2", "large_tool3", "down__tool3", "run_agent"], "projects": {"no-such-project": {}},
 		"agents": {"coder": {"acp": {"command": "./no-such-agent"}}},
 		"mcpServers": {
-			"large":   {"url": "`+url+`", "headers": {"Authorization": "Bearer `+wikiKey+`"}},
+			"large":   {"url": "`+url+`", "excludeTools": ["tool0", "toool1", "x*"], "headers": {"Authorization": "Bearer `+wikiKey+`"}},
 			"private": {"url": "`+url+`"},
 			"expired": {"url": "`+url+`", "headers": {"Authorization": "Bearer old-token"}},
 			"down":    {"url": "`+broken.URL+`"},
@@ -81,6 +82,9 @@ func TestDoctorGivesCauseAndNextStep(t *testing.T) {
 	}
 	wantFindings(t, out.Stdout,
 		"server large: ok: ready, with 101 tools",
+		`server large: warn: "toool1" in excludeTools .* => did you mean "tool1"`,
+		`config: warn: "large_tool3" in deniedTools .* => did you mean "large__tool3"`,
+		"config: warn: the project .*no-such-project",
 		"server private: fail: .*needs a login => .*mcp-agent-proxy login private",
 		"server expired: fail: .*credentials.* => renew",
 		"server down: fail: .*502",
@@ -96,6 +100,9 @@ func TestDoctorGivesCauseAndNextStep(t *testing.T) {
 		"agent coder: fail: .*no-such-agent",
 		`store: fail: PostgreSQL: .* => .*"store"`,
 		"git: warn: .* => .*git init")
+	if n := strings.Count(out.Stdout, "no server's tool"); n != 2 {
+		t.Errorf("%d names are called misspelt: %s", n, out.Stdout)
+	}
 	text := s.Run("doctor")
 	if all := text.Stdout + text.Stderr + out.Stdout; strings.Contains(all, wikiKey) || strings.Contains(all, "\x1b") || !strings.Contains(text.Stdout, "Next: ") {
 		t.Errorf("the report is:\n%s", all)
@@ -129,4 +136,10 @@ func TestDoctorChecksTheEditorsEntry(t *testing.T) {
 
 	u.save(".codex/config.toml", strings.ReplaceAll(u.settings()[".codex/config.toml"], u.Binary, u.Dir+string(os.PathSeparator)+"mcp-agent-proxy"))
 	wantFindings(t, u.run(1, "doctor", "--json"), "editor codex: fail: .*not there => .*install codex")
+
+	u.save("other.json", "{}")
+	wantFindings(t, u.run(0, "doctor", "--json", "--config", "~/other.json"), "editor codex: warn: .*another config.* => .*--config .*config.json")
+
+	u.save(".codex/config.toml", "[")
+	wantFindings(t, u.run(1, "doctor", "--json"), "editor codex: fail: .*config.toml:1: invalid TOML.* => .*backups")
 }

@@ -81,6 +81,8 @@ func (a *app) examine(ctx context.Context) ([]doctor.Finding, error) {
 	for range wire.Elements(wire.Get(list, "tools")) {
 		patient.Tools++
 	}
+	sys.fleet.Apply(doctor.WithoutFilters(sys.cfg)) // restarts nothing
+	patient.Unfiltered = sys.fleet.Current().Tools
 	return doctor.Examine(ctx, patient), ctx.Err()
 }
 

@@ -109,7 +109,7 @@ func (a *app) tryServer(ctx context.Context, cfg *config.Config) install.Trial {
 		return install.Trial{Fault: err.Error()}
 	}
 	if status := fleet.Status()[0]; status.State != upstream.Ready {
-		return install.Trial{Fault: "it " + status.LastError, NeedsLogin: status.State == upstream.NeedsLogin}
+		return install.Trial{Fault: "it " + status.LastError, NeedsLogin: status.State == upstream.NeedsLogin, Exited: strings.HasPrefix(status.LastError, "exited")}
 	}
 	trial := install.Trial{Tools: map[string]string{}}
 	for _, tool := range fleet.Current().Tools {
@@ -151,7 +151,7 @@ func describeInstall(r install.Report) string {
 	section(`Added to "deniedTools"`, r.Denied)
 	section("Rules that are not carried over", r.Rules)
 	if r.DryRun && r.Entry != nil {
-		section(`The entry "`+install.EntryName+`"`, []string{string(r.Entry)})
+		section(`The entry "`+config.EntryName+`"`, []string{string(r.Entry)})
 	}
 	section("Files", files)
 	section("Notes", r.Notes)
@@ -161,7 +161,7 @@ func describeInstall(r install.Report) string {
 	case r.DryRun:
 		b.WriteString("This was a dry run. Nothing was changed.")
 	case r.Entry != nil:
-		fmt.Fprintf(&b, "Installed as %q. Restart %s to use it.", install.EntryName, r.Client)
+		fmt.Fprintf(&b, "Installed as %q. Restart %s to use it.", config.EntryName, r.Client)
 	default:
 		b.WriteString("Uninstalled. Restart " + r.Client + " to apply this.")
 	}

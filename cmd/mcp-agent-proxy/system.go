@@ -7,6 +7,7 @@ import (
 	"os/signal"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -40,6 +41,8 @@ type system struct {
 	tools   *tools.Set
 	proxy   *proxy.Proxy
 	calls   *metrics.Calls
+
+	brokenEdit atomic.Value // a string
 
 	life      context.Context // of the goroutines that spawn starts
 	end       context.CancelFunc
@@ -100,7 +103,7 @@ func (s *system) startDaemon() {
 	s.log.Info("starting", zap.String("version", version()), zap.String("config", s.cfg.Path),
 		zap.String("workspace", s.cfg.Workspace), zap.Int("servers", len(s.cfg.Servers)))
 	s.start()
-	s.spawn(s.followConfig)
+	s.follow(s.apply)
 	s.spawn(s.recordFleet)
 }
 
@@ -113,11 +116,17 @@ func (s *system) logNotes(cfg *config.Config) {
 	}
 }
 
-func (s *system) followConfig(ctx context.Context) {
-	broken := func(err error) { s.log.Error("config edit not applied; the running config stays", zap.Error(err)) }
-	if err := config.Watch(ctx, s.flags, os.Environ(), s.cfg, s.apply, broken); err != nil {
-		s.log.Error("config edits will apply only after a restart", zap.Error(err))
-	}
+// follow applies each edit of the config, and keeps the latest one's fault for the status page.
+func (s *system) follow(apply func(*config.Config)) {
+	s.spawn(func(ctx context.Context) {
+		config.Watch(ctx, s.flags, os.Environ(), s.cfg, func(cfg *config.Config) {
+			s.brokenEdit.Store("")
+			apply(cfg)
+		}, func(err error) {
+			s.brokenEdit.Store(err.Error())
+			s.log.Error("config edit not applied; the running config stays", zap.Error(err))
+		})
+	})
 }
 
 func (s *system) apply(cfg *config.Config) {

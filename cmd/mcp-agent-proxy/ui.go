@@ -4,12 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"net/http"
-	"os"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
-
-	"mcp-agent-proxy/internal/config"
 )
 
 func (a *app) uiCommand() *cobra.Command {
@@ -44,9 +41,7 @@ func (a *app) ui(ctx context.Context, face httpFace, browser bool) error {
 	if err := face.listen(sys.cfg.StateDir); err != nil {
 		return err
 	}
-	sys.spawn(func(ctx context.Context) { // so that a named token stops working when it is removed
-		_ = config.Watch(ctx, a.flags, os.Environ(), sys.cfg, sys.proxy.Apply, func(error) {}) // the proxies report a broken edit
-	})
+	sys.follow(sys.proxy.Apply) // so that a named token stops working when it is removed
 	mux := http.NewServeMux()
 	sys.mountPage(mux, face.guardOptions(), nil)
 	link := "/#token=" + face.token

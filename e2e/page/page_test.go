@@ -103,6 +103,10 @@ func TestUIShowsStdioProxies(t *testing.T) {
 		t.Errorf("after Cancel, get_run says %s", got)
 	}
 
+	t.Log("a broken edit")
+	s.WriteConfig(`{"moddel": 1}`)
+	b.see("#servers", "Config edit not applied", `did you mean "model"`)
+
 	t.Log("a proxy that dies")
 	show(editor.MustCall("run_agent", harness.M{"prompt": "Wait.", "wait_secs": 0}).Get("run_id").Str)
 	b.see("#run .title", "running")

@@ -30,6 +30,7 @@ type Config struct {
 	StateDir  string   // Load does not create it
 	Workspace string   // "" if there is none
 	Sources   []string // every file that was read: the config, imports and env files
+	Projects  []string // the folders that "projects" names
 
 	Servers map[string]Server
 

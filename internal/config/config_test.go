@@ -101,6 +101,8 @@ func TestOnlyTheDefaultConfigMayBeAbsent(t *testing.T) {
 func TestErrorsNameTheLineAndTheCure(t *testing.T) {
 	m := newMachine(t)
 	for text, want := range map[string]string{
+		`"github": {"command": "x"}`:                                     `github: this is a server; put it inside "mcpServers"`,
+		`"mcpServers": {"mcpServers": {"github": {"command": "x"}}}`:     `remove the wrapper`,
 		`"mcpServer": {}`:                                                `unknown key "mcpServer"; did you mean "mcpServers"\?$`,
 		`"mcpServers": {"a": {"comand": "x"}}`:                           `mcpServers.a.comand: .*did you mean "command"`,
 		`"mcpServers": {"a": {"command": "x", "args": "-y"}}`:            `args: expected a list`,
@@ -248,6 +250,20 @@ func TestProjects(t *testing.T) {
 	m.flags.Workspace = m.dir
 	cfg = m.load(text)
 	m.equal([]any{cfg.Model, cfg.DeniedTools, len(cfg.Servers)}, []any{"ollama/a", []string{"x"}, 2})
+}
+
+func TestAProjectsServersAndDeniesReachItsSubfolders(t *testing.T) {
+	m := newMachine(t)
+	m.write("src/shop/keys.env", "A=1")
+	m.flags.Workspace = filepath.Dir(m.write("src/shop/web/README", ""))
+	const text = `{"projects": {"~/src": {"deniedTools": ["outside"]}, "~/src/shop/web": {"deniedTools": ["z"]},
+		"~/src/shop": {"envFile": "${workspaceFolder}/keys.env", "deniedTools": ["y"], "runs": {"writeRoots": ["."]},
+			"mcpServers": {"s": {"command": "${workspaceFolder}/run", "args": ["${A}"]}}}}}`
+	m.equal(m.load(text).DeniedTools, []string{"z"})
+	m.write("src/shop/.git/HEAD", "")
+	cfg := m.load(text)
+	m.equal([]any{cfg.DeniedTools, len(cfg.Runs.WriteRoots)}, []any{[]string{"y", "z"}, 0})
+	m.equal(cfg.Servers["s"], Server{Type: Stdio, Prefix: "s", Command: filepath.Join(m.project, "run"), Args: []string{"1"}, Cwd: m.project})
 }
 
 func TestWorkspace(t *testing.T) {

@@ -155,6 +155,26 @@ func Locate(flags Flags, environ []string) (Places, error) {
 	return p, nil
 }
 
+// Repository returns the top folder of the git checkout that holds dir, or "".
+func Repository(dir string) string {
+	for ; dir != "" && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if exists(filepath.Join(dir, ".git")) {
+			return dir
+		}
+	}
+	return ""
+}
+
+// foldersAbove lists those that hold a workspace within its checkout, outermost first.
+func foldersAbove(workspace, home string) (folders []string) {
+	top := Repository(workspace)
+	for dir := workspace; top != "" && dir != top && !holdsHome(filepath.Dir(dir), home); {
+		dir = filepath.Dir(dir)
+		folders = slices.Insert(folders, 0, dir)
+	}
+	return folders
+}
+
 // holdsHome reports whether dir is a root, the home directory, or above it.
 func holdsHome(dir, home string) bool {
 	if real, err := filepath.EvalSymlinks(home); err == nil && home != "" {

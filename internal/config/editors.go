@@ -211,9 +211,12 @@ func (f *EditorFile) readServers(keys []string, project string) error {
 			e.Disabled = n.Get("disabled").Text() == "true" || n.Get("enabled").Text() == "false"
 		case e.Command == "" && e.URL == "":
 			s.Skip = "it has no command or URL, so it belongs to an extension or to another of the editor's files"
-		case isProxy(*e):
+		case isProxy(n.Key, *e):
 			s.Skip, s.IsProxy = "it is the proxy itself", true
 		default:
+			if e.Command != "" && e.URL != "" {
+				s.Problem = commandAndURL
+			}
 			f.anchorPaths(e)
 			e.inheritForContainer()
 		}
@@ -222,8 +225,15 @@ func (f *EditorFile) readServers(keys []string, project string) error {
 	return err
 }
 
-// isProxy recognises this program, under its own name or the one it now runs by.
-func isProxy(e Entry) bool {
+// EntryName is the proxy's name in an editor. It is short because editors put it before every tool's.
+const EntryName = "proxy"
+
+// isProxy recognises this program: under its own name, the one it now runs by,
+// or any other in an entry that install wrote.
+func isProxy(name string, e Entry) bool {
+	if name == EntryName && slices.Contains(e.Args, "--config") && slices.Contains(e.Args, "--state-dir") {
+		return true
+	}
 	self, _ := os.Executable() // "" matches nothing
 	return SamePath(e.Command, self) || slices.ContainsFunc(append(strings.Fields(e.Command), e.Command), func(word string) bool {
 		return strings.TrimSuffix(strings.ToLower(word[strings.LastIndexAny(word, `/\`)+1:]), ".exe") == appName

@@ -129,6 +129,7 @@ func TestExcludedToolsStayExcluded(t *testing.T) {
 	}{
 		{[]string{".codex/config.toml", "[mcp_servers.s]\ncommand='x'\nenabled_tools=['a','b']\ndisabled_tools=['b']"}, []string{"a", "b"}, []string{"b"}},
 		{[]string{".codex/config.toml", "[mcp_servers.s]\ncommand='x'\nenabled_tools=[]"}, []string{}, nil},
+		{[]string{".codex/config.toml", "[mcp_servers.s]\ncommand='x'", "src/shop/.codex/config.toml", "[mcp_servers.s]\nenabled=false\ndisabled_tools=['b']"}, nil, []string{"*", "b"}},
 		{[]string{".gemini/settings.json", `{"tools": {"exclude": ["mcp_s_c", "shell"]}, "mcpServers": {"s": {"command": "x", "includeTools": ["a(1)"], "excludeTools": ["b"]}}}`,
 			".gemini/policies/p.toml", "[[rule]]\nmcpName='s'\ntoolName=['d']\ndecision='deny'\n[[rule]]\nmcpName='s'\ndecision='ask_user'\n[[rule]]\nmcpName='t'\ndecision='deny'"},
 			[]string{"a"}, []string{"b", "c", "d"}},

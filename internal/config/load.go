@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -38,7 +39,8 @@ func Parse(text string, flags Flags, environ []string) (*Config, error) {
 type loader struct {
 	flags     Flags
 	env       Env
-	fromFiles map[string]bool // the variables of env that envFile supplied
+	fromFiles map[string]bool     // the variables of env that envFile supplied
+	inherited map[doc.Node]string // settings of a project above the workspace, and its folder
 	cfg       *Config
 	secrets   secrets
 	err       error
@@ -46,7 +48,7 @@ type loader struct {
 
 func newLoader(flags Flags, environ []string, p Places) *loader {
 	return &loader{
-		flags: flags, env: Env(environ).withForwarded(), fromFiles: map[string]bool{}, secrets: secrets{},
+		flags: flags, env: Env(environ).withForwarded(), fromFiles: map[string]bool{}, inherited: map[doc.Node]string{}, secrets: secrets{},
 		cfg: &Config{Path: p.Config, StateDir: p.StateDir, Workspace: p.Workspace, stamps: stamps{}},
 	}
 }
@@ -103,6 +105,9 @@ func (l *loader) parse(data []byte) (*Config, error) {
 	}
 	f := file{settings: defaultSettings()}
 	if err := strict().Decode(d.Root(), &f); err != nil {
+		if n, ok := strayEntry(d.Root(), doc.Keys[file]()); ok {
+			err = n.Errorf(`this is a server; put it inside "mcpServers": { }`)
+		}
 		return nil, pointToImport(d, err)
 	}
 	l.applyProject(&f)
@@ -140,23 +145,47 @@ func pointToImport(d *doc.Doc, err error) error {
 	return e
 }
 
-// applyProject lays the workspace's settings over the file's, and checks the
-// other projects', so that a typo shows wherever the proxy starts.
+// applyProject checks every project's settings, so that a typo shows wherever
+// the proxy starts, and lays the workspace's over the file's.
 func (l *loader) applyProject(f *file) {
-	for _, key := range slices.Sorted(maps.Keys(f.Projects)) {
-		s := l.scope()
-		if dir := s.path(key); s.problem() == "" && SamePath(dir, l.cfg.Workspace) {
-			l.check(strict().Decode(f.Projects[key].Node, &f.settings))
-			continue
-		}
-		var other settings
-		l.check(strict().Decode(f.Projects[key].Node, &other))
-		for _, n := range other.MCPServers {
-			_, _, err := readEntry(strict(), n, Entry{}, dialectOurs)
+	keys, dirs := slices.Sorted(maps.Keys(f.Projects)), map[string]string{}
+	projects := map[string]*settings{}
+	for _, key := range keys {
+		projects[key] = &settings{}
+		l.check(strict().Decode(f.Projects[key].Node, projects[key]))
+		for _, n := range projects[key].MCPServers {
+			_, _, err := readOwnEntry(n)
 			l.check(err)
 		}
+		s := l.scope()
+		if dir := s.path(key); s.problem() == "" {
+			dirs[key], l.cfg.Projects = dir, append(l.cfg.Projects, dir)
+		}
+	}
+	at := func(folder string) []string {
+		return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !SamePath(dirs[key], folder) })
+	}
+	// Claude Code, Codex and OpenCode offer a repository's servers in its subfolders
+	// too. Rights and paths are relative to a workspace, and so stay behind.
+	for _, folder := range foldersAbove(l.cfg.Workspace, l.env.Home()) {
+		for _, key := range at(folder) {
+			p := projects[key]
+			f.EnvFile, f.MCPServers, f.DeniedTools = append(f.EnvFile, p.EnvFile...), append(f.MCPServers, p.MCPServers...), append(f.DeniedTools, p.DeniedTools...)
+			for _, t := range p.EnvFile {
+				l.inherited[t.Node] = folder
+			}
+			for _, n := range p.MCPServers {
+				l.inherited[n] = folder
+			}
+		}
+	}
+	for _, key := range at(l.cfg.Workspace) {
+		l.check(strict().Decode(f.Projects[key].Node, &f.settings))
 	}
 }
+
+// workspaceOf returns what ${workspaceFolder} means in a setting.
+func (l *loader) workspaceOf(n doc.Node) string { return cmp.Or(l.inherited[n], l.cfg.Workspace) }
 
 // ProjectDir returns the folder that a key of "projects" names, in the config at path.
 func ProjectDir(key, path string, environ []string) string {

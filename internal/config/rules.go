@@ -29,7 +29,12 @@ func (f *EditorFile) Rules(server, project string) ([]Rule, error) {
 		if err != nil {
 			return nil, err
 		}
-		add := func(text, denies string) { rules = append(rules, Rule{file, text, denies}) }
+		add := func(text, denies string) {
+			if !isGlob(denies) {
+				denies = ""
+			}
+			rules = append(rules, Rule{file, text, denies})
+		}
 		switch f.dialect {
 		case ClaudeCode, Windsurf:
 			claudeRules(root, server, add)
@@ -40,11 +45,7 @@ func (f *EditorFile) Rules(server, project string) ([]Rule, error) {
 		case Gemini:
 			geminiRules(root, server, add)
 		case Codex:
-			for _, tool := range root.Get("mcp_servers", server, "tools").Members() {
-				if tool.Get("approval_mode").Text() == "prompt" {
-					add(tool.Path()+".approval_mode", "")
-				}
-			}
+			codexRules(root, server, project != "" && file != f.Doc.Path, add)
 		case OpenCode:
 			openCodeRules(root, server, file == f.Doc.Path, add)
 		}
@@ -89,14 +90,19 @@ func matches(pattern, name string) bool {
 	return ok || pattern == name
 }
 
-// claudeRules reads mcp__SERVER and mcp__SERVER__TOOL.
-func claudeRules(root doc.Node, server string, add func(text, denies string)) {
-	spelled := strings.Map(func(r rune) rune {
+// ToolSpelling replaces the characters that the name of a tool cannot hold, as editors and the proxy do.
+func ToolSpelling(name string) string {
+	return strings.Map(func(r rune) rune {
 		if !isNameByte(r) && r != '-' {
 			return '_'
 		}
 		return r
-	}, server)
+	}, name)
+}
+
+// claudeRules reads mcp__SERVER and mcp__SERVER__TOOL.
+func claudeRules(root doc.Node, server string, add func(text, denies string)) {
+	spelled := ToolSpelling(server)
 	for _, list := range []string{"deny", "ask"} {
 		for _, rule := range root.Get("permissions", list).Strings() {
 			name, _, conditional := strings.Cut(rule, "(")
@@ -127,6 +133,25 @@ func cursorRules(root doc.Node, server string, add func(text, denies string)) {
 		if pattern, tool, _ := strings.Cut(inner, ":"); isMCP && matches(pattern, server) {
 			add("deny "+rule, cmp.Or(strings.TrimSpace(tool), "*"))
 		}
+	}
+}
+
+// codexRules also reads what a project's entry, which Codex merges into the user's, takes away.
+func codexRules(root doc.Node, server string, merged bool, add func(text, denies string)) {
+	entry := root.Get("mcp_servers", server)
+	for _, tool := range entry.Get("tools").Members() {
+		if tool.Get("approval_mode").Text() == "prompt" {
+			add(tool.Path()+".approval_mode", "")
+		}
+	}
+	if !merged {
+		return
+	}
+	if entry.Get("enabled").Text() == "false" {
+		add("disable "+server, "*")
+	}
+	for _, tool := range entry.Get("disabled_tools").Strings() {
+		add("disable "+tool, tool)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"mcp-agent-proxy/internal/config/doc"
+	"mcp-agent-proxy/internal/task"
 )
 
 // A source is an entry, and where its relative paths and workspace are.
@@ -78,7 +79,7 @@ func (l *loader) importFile(path string, sources map[string]source) error {
 // ownServer reads an entry of our file. One that names neither a command nor a
 // URL adjusts the server of that name from an earlier layer.
 func (l *loader) ownServer(n doc.Node, sources map[string]source, mayAdjust bool) {
-	e, problem, err := readEntry(strict(), n, Entry{}, dialectOurs)
+	e, problem, err := readOwnEntry(n)
 	if !l.check(err) {
 		return
 	}
@@ -87,9 +88,9 @@ func (l *loader) ownServer(n doc.Node, sources map[string]source, mayAdjust bool
 	case strings.TrimSpace(n.Key) == "":
 		l.check(n.Errorf("a server needs a name"))
 	case e.Command != "" && e.URL != "":
-		l.check(n.Errorf(`a server has either a "command" or a "url"; remove one`))
+		l.check(n.Errorf(commandAndURL))
 	case e.Command != "" || e.URL != "":
-		sources[n.Key] = source{Entry: e, file: l.cfg.Path, problem: problem, dir: filepath.Dir(l.cfg.Path), workspace: l.cfg.Workspace}
+		sources[n.Key] = source{Entry: e, file: l.cfg.Path, problem: problem, dir: filepath.Dir(l.cfg.Path), workspace: l.workspaceOf(n)}
 	case adjusts:
 		base.Entry, _, _ = readEntry(strict(), n, base.Entry, dialectOurs) // it was read above
 		if e.Cwd != "" {
@@ -104,6 +105,28 @@ func (l *loader) ownServer(n doc.Node, sources map[string]source, mayAdjust bool
 	default:
 		l.check(n.Errorf(`a server needs a "command" or a "url"`))
 	}
+}
+
+const commandAndURL = `a server has either a "command" or a "url"; remove one`
+
+func readOwnEntry(n doc.Node) (e Entry, problem string, err error) {
+	e, problem, err = readEntry(strict(), n, Entry{}, dialectOurs)
+	if _, ok := strayEntry(n, doc.Keys[spelledEntry]()); ok && err != nil && !isEntry(n) {
+		err = n.Errorf("this wraps servers, as a README's whole example does; remove the wrapper, and keep what is inside")
+	}
+	return e, problem, err
+}
+
+func isEntry(n doc.Node) bool { return n.Get("command").Exists() || n.Get("url").Exists() }
+
+// strayEntry finds a server among the members of n, where only the known keys belong.
+func strayEntry(n doc.Node, known []string) (doc.Node, bool) {
+	for _, m := range n.Members() {
+		if isEntry(m) && task.Nearest(m.Key, known) == "" {
+			return m, true
+		}
+	}
+	return doc.Node{}, false
 }
 
 func (l *loader) server(name string, src source) Server {
@@ -128,7 +151,7 @@ func (l *loader) server(name string, src source) Server {
 		out.URL, out.Headers = strings.TrimSpace(s.expand(e.URL)), s.headers(e.Headers)
 		l.secrets.considerURL(out.URL)
 		if s.problem() == "" && origin(out.URL) == "" {
-			s.fail(`its "url" is not a valid http:// or https:// address; correct it in %s`, src.file)
+			s.fail(`its "url" is not a valid address; write it in full, starting with http:// or https://`)
 		}
 		if o := e.OAuth; o != nil {
 			out.OAuth = &OAuth{o.off, s.expand(o.ClientID), s.expand(o.ClientSecret), o.Scopes, o.CallbackPort}

@@ -43,10 +43,15 @@ func (g *glob) DecodeNode(_ doc.Decoder, n doc.Node) error {
 		return n.Expected("a tool's name or a glob")
 	}
 	*g = glob(strings.TrimSpace(n.Text()))
-	if _, err := path.Match(string(*g), ""); err != nil || strings.ContainsAny(string(*g), "{,") && !strings.Contains(string(*g), "(") {
+	if !isGlob(string(*g)) {
 		return n.Errorf("%q is not a tool's name or glob; use *, ? and [a-z], and list each choice on its own", n.Text())
 	}
 	return nil
+}
+
+func isGlob(text string) bool {
+	_, err := path.Match(text, "")
+	return err == nil && (!strings.ContainsAny(text, "{,") || strings.Contains(text, "("))
 }
 
 // names keeps the difference between no list and an empty one.

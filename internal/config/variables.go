@@ -306,6 +306,7 @@ func (s *scope) readEnvFile(path string, set func(name, value string)) error {
 // setting expands a value that the whole proxy depends on.
 func (l *loader) setting(t text, expand func(*scope, string) string) string {
 	s := l.scope()
+	s.workspace = l.workspaceOf(t.Node)
 	value := expand(s, strings.TrimSpace(t.Text()))
 	if problem := s.problem(); problem != "" {
 		l.check(t.Errorf("%s", problem))

@@ -18,11 +18,11 @@ const (
 	settle = 100 * time.Millisecond
 )
 
-// Watch follows the files behind current until ctx ends, and then returns nil.
+// Watch follows the files behind current until ctx ends.
 // It calls apply with each config that differs from the last one, and broken
 // once for each edit that does not load. The first good config after a broken
 // one is always applied. The workspace and the state directory never change.
-func Watch(ctx context.Context, flags Flags, environ []string, current *Config, apply func(*Config), broken func(error)) error {
+func Watch(ctx context.Context, flags Flags, environ []string, current *Config, apply func(*Config), broken func(error)) {
 	places := Places{current.Path, current.StateDir, current.Workspace}
 	seen, wasBroken := current.stamps, false
 	for sleep(ctx, pollEvery) {
@@ -49,7 +49,6 @@ func Watch(ctx context.Context, flags Flags, environ []string, current *Config, 
 		}
 		current, wasBroken = next, false
 	}
-	return nil
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {

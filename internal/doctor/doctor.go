@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -36,10 +37,12 @@ type Finding struct {
 
 // A Patient is a proxy whose servers have each had their first start.
 type Patient struct {
-	Config    *config.Config
-	Servers   []upstream.Status
-	Tools     int // how many an editor is offered
-	PingStore func(context.Context) error
+	Config  *config.Config
+	Servers []upstream.Status
+	Tools   int // how many an editor is offered
+	// Unfiltered are the servers' tools under WithoutFilters.
+	Unfiltered []upstream.Tool
+	PingStore  func(context.Context) error
 	// PingTemporal is nil without a cluster. Its error says what to do.
 	PingTemporal func(context.Context) error
 	Editors      []install.Installation
@@ -55,6 +58,7 @@ func Examine(ctx context.Context, p Patient) []Finding {
 	e := &exam{Patient: p}
 	e.config()
 	e.servers()
+	e.filters()
 	e.tools()
 	e.models()
 	e.programs()
@@ -93,6 +97,11 @@ func (e *exam) config() {
 	}
 	for _, note := range cfg.Notes {
 		e.addProblem("config", "", Warn, note, "if that is not what you want, change the entry that this names")
+	}
+	for _, dir := range cfg.Projects {
+		if !isFolder(dir) {
+			e.add("config", "", Warn, "the project "+dir+" is no folder, so its settings apply nowhere", `correct or remove it under "projects"`)
+		}
 	}
 	for _, name := range sortedKeys(cfg.Workflows) {
 		source, err := workflow.ReadFile(cfg.Workflows[name], cfg.Limits.MaxScriptBytes)
@@ -139,6 +148,11 @@ func (e *exam) editors() {
 	for _, in := range e.Editors {
 		again := "run `mcp-agent-proxy install " + in.Client + "` again"
 		switch {
+		case in.Fault != nil:
+			e.add("editor", in.Client, Fail, strings.TrimSuffix(in.Fault.Error(), "\nNothing was changed."), "correct the file, or restore it from "+filepath.Join(e.Config.StateDir, "backups"))
+		case in.OtherConfig != "":
+			e.add("editor", in.Client, Warn, "it starts the proxy with another config, which these checks did not read",
+				"run `mcp-agent-proxy doctor --config "+shellWord(in.OtherConfig)+"`")
 		case !strings.ContainsAny(in.Command, "~$") && e.lookPath(in.Command, "", nil) != nil: // the editor expands those
 			e.add("editor", in.Client, Fail, in.File+" starts "+in.Command+", which is not there", again)
 		case in.Stale:

@@ -3,14 +3,13 @@ package install
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
 
 	"mcp-agent-proxy/internal/config"
@@ -38,6 +37,7 @@ func (j *job) adopt(ctx context.Context, ours *file, trials *trials) error {
 	for _, c := range candidates {
 		c.stays = j.prepare(c, ours.doc, known, trials.scratch)
 	}
+	keepSecrets(ctx, candidates, ours)
 	trials.run(ctx, j, candidates)
 	sections := j.sections()
 	defer sections.rejoin()
@@ -48,10 +48,29 @@ func (j *job) adopt(ctx context.Context, ours *file, trials *trials) error {
 			j.move(c, j.remove(sections.around(c.from, c.Keys), c.Keys), ours)
 		}
 	}
+	j.noteDifferences(candidates)
+	return nil
+}
+
+// noteDifferences tells what the move changes, and no setting could keep as it was.
+func (j *job) noteDifferences(candidates []*candidate) {
 	if len(j.report.Moved) > 0 && slices.Contains([]string{config.Cursor, config.VSCode, config.ClaudeDesktop}, j.Client) {
 		j.report.Rules = append(j.report.Rules, `servers and tools that you turned off in the editor's window: it keeps those switches outside its files`)
 	}
-	return nil
+	passesVariables := slices.Contains([]string{config.ClaudeCode, config.VSCode, config.Zed, config.OpenCode}, j.Client)
+	for _, c := range candidates {
+		if c.stays != "" {
+			continue
+		}
+		if passesVariables && c.Entry.Command != "" {
+			j.note(`%s gave its servers your shell's variables; the proxy gives each little more than its own "env". If one needs another, name that under its "inheritEnv" in %s.`, j.Client, j.places.Config)
+		}
+		for _, left := range candidates {
+			if left.stays != "" && left.Skip == "" && left.Name == c.Name && (left.Project == "") != (c.Project == "") {
+				j.note("In %s, the project's %s no longer hides yours of that name, since only one of them moved.", left.Project+c.Project, c.Name)
+			}
+		}
+	}
 }
 
 // candidates lists the user's servers, and then the workspace's.
@@ -73,25 +92,65 @@ func (j *job) candidates(ctx context.Context) []*candidate {
 	if _, err := os.Stat(project); err == nil && !slices.ContainsFunc(j.targets, func(p string) bool { return config.SamePath(p, project) }) {
 		gather(project)
 	}
-	for _, c := range list[own:] {
-		// An entry with no command may only turn the user's server off for this project.
-		if i := slices.IndexFunc(list[:own], func(u *candidate) bool { return u.Name == c.Name }); i >= 0 && c.Skip != "" && c.Entry.Disabled {
-			list[i].OffIn = append(list[i].OffIn, c.Project)
-		}
-	}
+	j.weighOverrides(list[:own], list[own:])
 	// Such a file came with a clone, or is the whole team's.
-	if len(list) > own && j.Flags.Workspace == "" && isTracked(ctx, project) {
+	if len(list) > own && j.Flags.Workspace == "" && exposureOf(ctx, j.open(project)) == tracked {
 		for _, c := range list[own:] {
-			c.stays = filepath.Base(project) + " is tracked by git, so others may rely on it; to start and move its servers all the same, add --workspace ."
+			c.stays = cmp.Or(c.stays, filepath.Base(project)+" is tracked by git, so others may rely on it; to start and move its servers all the same, add --workspace .")
 		}
 	}
 	return slices.DeleteFunc(list, func(c *candidate) bool { return c.IsProxy })
 }
 
-func isTracked(ctx context.Context, path string) bool {
-	git := exec.CommandContext(ctx, "git", "-c", "core.fsmonitor=false", "ls-files", "--error-unmatch", filepath.Base(path))
-	git.Dir = filepath.Dir(path)
-	return git.Run() == nil
+// weighOverrides looks at the projects' entries that adjust a server of the user's.
+// One that only turns it off is carried over. Any other would lose its effect,
+// and Codex, which merges every such pair, refuses a config that has only half.
+func (j *job) weighOverrides(users, locals []*candidate) {
+	all := slices.Clone(locals)
+	if j.Client == config.Codex {
+		all = append(all, j.inOtherProjects()...)
+	}
+	for _, local := range all {
+		switch i := slices.IndexFunc(users, func(u *candidate) bool { return u.Name == local.Name }); {
+		case i < 0, j.Client != config.Codex && local.Skip == "":
+		case j.Client != config.Codex && local.Entry.Disabled:
+			users[i].OffIn = append(users[i].OffIn, local.Project)
+		default:
+			users[i].stays = local.editor.Doc.Path + ` adjusts it; to move it, remove that entry, adopt again, and make the adjustment under "projects" in the proxy's config`
+			local.stays = "it adjusts your server of this name, which stays too"
+		}
+	}
+}
+
+// inOtherProjects lists the servers in the files of known projects other than the workspace.
+func (j *job) inOtherProjects() (list []*candidate) {
+	for _, project := range j.knownProjects() {
+		path := config.ProjectFile(j.Client, project)
+		data, err := doc.ReadFile(path)
+		if err != nil || project == j.places.Workspace {
+			continue
+		}
+		if editor, err := config.ReadEditorFile(path, j.Client, data, j.Environ); err == nil { // prepare reports a fault, as one of the rules
+			for _, s := range editor.Servers {
+				list = append(list, &candidate{EditorServer: s, editor: editor})
+			}
+		}
+	}
+	return list
+}
+
+// keepSecrets leaves in the editor each entry whose key the move would hand to git, as with dotfiles.
+func keepSecrets(ctx context.Context, candidates []*candidate, ours *file) {
+	after := exposureOf(ctx, ours)
+	for _, c := range candidates {
+		if c.stays != "" || after == private {
+			continue
+		}
+		entry, _ := json.Marshal(c.Entry) // plain data always encodes
+		if c.cfg.Redact(string(entry)) != string(entry) && exposureOf(ctx, c.from) < after {
+			c.stays = fmt.Sprintf(`its entry seems to hold a key, and %s is in a git repository; keep the key in the config's "envFile" and write a variable in its place, or have git ignore that file`, ours.real())
+		}
+	}
 }
 
 // prepare resolves a server as our config would hold it, or says why it cannot move.
@@ -144,8 +203,8 @@ func (j *job) knownProjects() (projects []string) {
 	if j.places.Workspace != "" {
 		projects = append(projects, j.places.Workspace)
 	}
-	for _, project := range j.open(j.targets[0]).doc.Root().Get("projects").Members() { // Claude Code lists them
-		if j.Client == config.ClaudeCode && !config.SamePath(project.Key, j.places.Workspace) && j.isWorkspace(project.Key) {
+	for _, project := range j.open(j.targets[0]).doc.Root().Get("projects").Members() {
+		if (j.Client == config.ClaudeCode || j.Client == config.Codex) && !config.SamePath(project.Key, j.places.Workspace) && j.isWorkspace(project.Key) {
 			projects = append(projects, project.Key)
 		}
 	}
@@ -154,10 +213,12 @@ func (j *job) knownProjects() (projects []string) {
 
 // alone resolves a text of our config, and keeps of its servers only the one of c's name.
 func (j *job) alone(d *doc.Doc, c *candidate, workspace string) (*config.Config, error) {
-	if c.Project == "" { // the workspace may have its own of that name
-		var err error
-		if d, _, err = d.Remove(j.keysIn(d, workspace, "mcpServers", c.Name)); err != nil {
-			return nil, err
+	if c.Project == "" { // a project may have its own of that name
+		for _, project := range d.Root().Get("projects").Members() {
+			var err error
+			if d, _, err = d.Remove([]string{"projects", project.Key, "mcpServers", c.Name}); err != nil {
+				return nil, err
+			}
 		}
 	}
 	cfg, err := j.resolve(d, workspace)
@@ -233,16 +294,14 @@ func (j *job) move(c *candidate, cut doc.Cut, ours *file) {
 	j.report.Moved = append(j.report.Moved, m.Server)
 }
 
-var notInToolNames = regexp.MustCompile(`[^A-Za-z0-9_-]`)
-
 // published turns a glob over a server's own tool names into patterns for the
 // published ones. Those that had to be shortened or respelled are named one by one.
 func (c *candidate) published(glob string) []string {
-	patterns := []string{notInToolNames.ReplaceAllString(c.Name, "_") + "__" + glob}
+	patterns := []string{config.ToolSpelling(c.Name) + "__" + glob}
 	for _, name := range slices.Sorted(maps.Keys(c.trial.Tools)) {
 		own := c.trial.Tools[name]
 		denied, _ := path.Match(glob, own) // a malformed pattern matches nothing
-		respelled, _ := path.Match(glob, notInToolNames.ReplaceAllString(own, "_"))
+		respelled, _ := path.Match(glob, config.ToolSpelling(own))
 		if covered, _ := path.Match(patterns[0], name); (denied || respelled) && !covered {
 			patterns = append(patterns, name)
 		}

@@ -57,7 +57,7 @@ func needsOf(editor *config.EditorFile, client string) needs {
 // proxyIn finds the entry that install writes.
 func proxyIn(editor *config.EditorFile) (config.EditorServer, bool) {
 	i := slices.IndexFunc(editor.Servers, func(s config.EditorServer) bool {
-		return s.Name == EntryName && s.IsProxy && s.Project == editor.Root
+		return s.Name == config.EntryName && s.IsProxy && s.Project == editor.Root
 	})
 	if i < 0 {
 		return config.EditorServer{}, false
@@ -72,10 +72,10 @@ func (j *job) addEntry(f, ours *file) {
 	if editor == nil {
 		return
 	}
-	keys := append(slices.Clone(editor.Section), EntryName)
+	keys := append(slices.Clone(editor.Section), config.EntryName)
 	if s, ok := proxyIn(editor); ok {
 		if keys = s.Keys; s.Entry.Disabled && j.Client != config.Gemini {
-			j.note("The entry %q is turned off in the editor. Turn it on there.", EntryName)
+			j.note("The entry %q is turned off in the editor. Turn it on there.", config.EntryName)
 		}
 	} else if n := f.doc.Root().Get(keys...); n.Exists() {
 		j.err = n.Errorf("another server has the name that the proxy needs; rename it, or move it with --adopt")
@@ -100,7 +100,7 @@ func (j *job) addEntry(f, ours *file) {
 	}
 	j.report.Entry = fresh.doc.Root().Get(keys...).JSON()
 	if allowed := []string{"mcp", "allowed"}; j.Client == config.Gemini && len(f.doc.Root().Get(allowed...).Items()) > 0 {
-		j.receipt.Added = append(j.receipt.Added, j.addItem(f, allowed, EntryName)...)
+		j.receipt.Added = append(j.receipt.Added, j.addItem(f, allowed, config.EntryName)...)
 	}
 }
 

@@ -2,6 +2,7 @@ package install
 
 import (
 	"context"
+	"fmt"
 	"os"
 
 	"mcp-agent-proxy/internal/config"
@@ -14,15 +15,22 @@ type Installation struct {
 	// Stale means that installing again would change the entry, as it would once
 	// the config uses a variable that the editor does not pass on.
 	Stale bool
+	// OtherConfig is the entry's config, if that is not the one that was asked about.
+	OtherConfig string
+	// Fault is why the entry cannot work: its file does not parse, or its config is gone.
+	Fault error
 }
 
-// Find returns the editors that start the proxy with the config of flags. It changes nothing.
+// Find returns the editors that start the proxy, or did until their file broke. It changes nothing.
 func Find(ctx context.Context, flags config.Flags, environ []string) []Installation {
 	var found []Installation
 	places, _ := config.Locate(flags, environ) // without places, no entry matches
 	for _, client := range config.Clients() {
 		j, err := newJob(Options{Client: client, Environ: environ})
-		if err != nil || !config.SamePath(j.places.Config, places.Config) {
+		if err != nil {
+			if _, absent := os.Stat(receiptFile(places.StateDir, client)); absent == nil {
+				found = append(found, Installation{Client: client, Fault: err})
+			}
 			continue
 		}
 		s, ok := proxyIn(j.read(j.open(j.targets[0])))
@@ -30,7 +38,11 @@ func Find(ctx context.Context, flags config.Flags, environ []string) []Installat
 			continue
 		}
 		in := Installation{Client: client, File: j.targets[0], Command: s.Entry.Command}
-		if _, err := os.Stat(places.Config); err == nil && flagValue(s.Entry.Args, "--config") != "" {
+		if !config.SamePath(j.places.Config, places.Config) {
+			in.OtherConfig = j.places.Config
+		} else if _, err := os.Stat(places.Config); err != nil && flagValue(s.Entry.Args, "--config") != "" {
+			in.Fault = fmt.Errorf("%s starts the proxy with the config %s, which is not there", in.File, places.Config)
+		} else if flagValue(s.Entry.Args, "--config") != "" {
 			report, _ := Install(ctx, Options{Client: client, Environ: environ, Binary: s.Entry.Command, DryRun: true}) // a fault changes nothing
 			in.Stale = len(report.Changed) > 0
 		}

@@ -23,9 +23,6 @@ import (
 	"mcp-agent-proxy/internal/config"
 )
 
-// EntryName is short because editors put it before every tool's name.
-const EntryName = "proxy"
-
 // Options say which editor to change.
 type Options struct {
 	Client  string // one of config.Clients
@@ -46,6 +43,7 @@ type Trial struct {
 	Tools      map[string]string // the server's own names, by published name
 	Fault      string
 	NeedsLogin bool
+	Exited     bool // its program ran, and ended
 }
 
 // A Report says what was done or, in a dry run, what would be.

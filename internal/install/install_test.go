@@ -168,7 +168,7 @@ func TestEntryForEachEditor(t *testing.T) {
 		name, _ := filepath.Rel(m.home, config.Env(m.Environ).UserFiles(client)[0])
 		editor, err := config.ReadEditorFile(m.path(name), client, []byte(m.files()[name]), m.Environ)
 		m.must(err)
-		m.equal(decode(t, m.get(name, append(editor.Section, EntryName)...)), decode(t, string(report.Entry)))
+		m.equal(decode(t, m.get(name, append(editor.Section, config.EntryName)...)), decode(t, string(report.Entry)))
 		m.equal(m.run(Install).Changed, []Change{})
 		m.run(Uninstall)
 		m.equal(m.files(), before)
@@ -208,11 +208,12 @@ func TestUninstallKeepsLaterChanges(t *testing.T) {
 func TestWhatCannotMoveStaysAndSaysWhy(t *testing.T) {
 	m := newMachine(t, config.Cursor, cursor, `{"mcpServers": {
 		"good": {"command": "x"}, "broken": {"command": "fails"}, "oauth": {"command": "login"}, "unset": {"command": "x", "env": {"A": "${env:NOPE}"}},
-		"same": {"url": "http://h"}, "taken": {"command": "y"}, "helper": {"url": "http://h", "headersHelper": "z"}}}`,
+		"same": {"url": "http://h"}, "taken": {"command": "y"}, "helper": {"url": "http://h", "headersHelper": "z"},
+		"both": {"command": "x", "url": "http://h"}}}`,
 		ourConfig, `{"mcpServers": {"same": {"type": "http", "url": "http://h"}, "taken": {"command": "x"}}}`)
 	report := m.run(Install)
 	m.equal(details(report.Moved), "good: 2 tools\nsame: 2 tools\n")
-	m.contains(details(report.Left), "broken: it exited", "oauth: it needs a login", `login "oauth" --import`, "unset: the variable NOPE", "taken: the proxy's config has a different", "helper: the proxy does not run")
+	m.contains(details(report.Left), "broken: it exited", "oauth: it needs a login", `login "oauth" --import`, "unset: the variable NOPE", "taken: the proxy's config has a different", "helper: the proxy does not run", "both: a server has either")
 	m.equal(slices.Sorted(maps.Keys(m.config().Servers)), []string{"good", "same", "taken"})
 	m.equal(m.get(cursor, "mcpServers", "taken"), `{"command":"y"}`)
 	info, _ := os.Stat(m.path(ourConfig))
@@ -226,13 +227,14 @@ func TestClaudeCodeProjectsAndRules(t *testing.T) {
 			"@HOME@/blog": {"disabledMcpServers": ["db"]},
 			"@HOME@": {"mcpServers": {"homely": {"command": "x"}}}}}`,
 		"shop/.mcp.json", `{"mcpServers": {"local": {"command": "./run"}}}`,
-		".claude/settings.json", `{"permissions": {"deny": ["mcp__db__long_name", "mcp__db__q(DROP *)", "Bash"], "ask": ["mcp__my_docs"]},
+		".claude/settings.json", `{"permissions": {"deny": ["mcp__db__long_name", "mcp__db__q(DROP *)", "mcp__db__[", "Bash"], "ask": ["mcp__my_docs"]},
 			"hooks": {"PreToolUse": [{"matcher": "mcp__db__.*"}]}}`,
 		"blog/.claude/settings.local.json", `{"permissions": {"deny": ["mcp__my_docs__edit"]}}`)
 	before := m.files()
 	report := m.run(Install)
 	m.contains(details(report.Left), "homely: its project's folder")
-	m.contains(strings.Join(report.Rules, "\n"), "deny mcp__db__q(DROP *), in", "ask mcp__my_docs", "PreToolUse hook")
+	m.contains(strings.Join(report.Rules, "\n"), "deny mcp__db__q(DROP *), in", "deny mcp__db__[, in", "ask mcp__my_docs", "PreToolUse hook")
+	m.contains(report.Notes[0], "inheritEnv")
 
 	shop := m.config()
 	m.equal([]any{shop.Servers["db"].Command, shop.Servers["local"].Command, shop.DeniedTools}, []any{"shop", m.path("shop/run"), []string{"db__long_name", "db__long_0a1b2c3d"}})
@@ -249,12 +251,13 @@ func TestClaudeCodeProjectsAndRules(t *testing.T) {
 
 func TestATrackedFileStartsNothingUnasked(t *testing.T) {
 	git := testenv.Need(t, "git", "install git")
-	m := newMachine(t, config.Cursor, "shop/"+cursor, `{"mcpServers": {"theirs": {"command": "x"}}}`)
+	m := newMachine(t, config.Cursor, "shop/"+cursor, `{"mcpServers": {"theirs": {"command": "x"}}}`, cursor, `{"mcpServers": {"theirs": {"disabled": true, "command": "y"}}}`)
 	t.Chdir(m.Flags.Workspace)
 	m.must(errors.Join(exec.Command(git, "init").Run(), exec.Command(git, "add", "-f", ".").Run()))
 	try := m.Adopt
 	m.Flags.Workspace, m.Adopt = "", func(context.Context, *config.Config) Trial { t.Error("it was started"); return Trial{} }
-	m.contains(details(m.run(Install).Left), "theirs: mcp.json is tracked by git", "--workspace .")
+	report := m.run(Install)
+	m.contains(details(report.Left)+report.Notes[0], "theirs: mcp.json is tracked by git", "--workspace .", "no longer hides yours")
 	m.Flags.Workspace, m.Adopt = ".", try
 	m.equal(m.run(Install).Moved, []Server{{"theirs", m.path("shop"), "2 tools"}})
 }
@@ -353,4 +356,38 @@ func TestARelativeArgumentKeepsItsFolder(t *testing.T) {
 	m := newMachine(t, config.Cursor, "shop/"+cursor, `{"mcpServers": {"s": {"command": "x", "args": ["config.json"]}}}`, ourConfig, "{}")
 	m.run(Install)
 	m.equal(m.config().Servers["s"].Cwd, m.path("shop"))
+}
+
+func TestAServerThatAProjectAdjustsStays(t *testing.T) {
+	const user = "[mcp_servers.a]\ncommand='x'\n[mcp_servers.b]\ncommand='x'\n[mcp_servers.c]\ncommand='x'\n[projects.'@HOME@/blog']\n"
+	m := newMachine(t, config.Codex, ".codex/config.toml", user,
+		"shop/.codex/config.toml", "[mcp_servers.a]\ndisabled_tools=['drop']\n", "blog/.codex/config.toml", "[mcp_servers.b]\nenabled=false\n")
+	report := m.run(Install)
+	m.equal(details(report.Moved), "c: 2 tools\n")
+	m.contains(details(report.Left), "a: "+m.path("shop/.codex/config.toml")+" adjusts it", "b: "+m.path("blog/.codex/config.toml")+" adjusts it")
+
+	m = newMachine(t, config.OpenCode, "shop/opencode.json", `{"mcp": {"on": {"enabled": true}, "off": {"enabled": false}}}`, ".config/opencode/opencode.json",
+		`{"mcp": {"on": {"type": "local", "command": ["x"], "enabled": false}, "off": {"type": "local", "command": ["x"]}}}`)
+	m.equal([]any{details(m.run(Install).Moved), m.config().Servers["off"].Disabled}, []any{"off: 2 tools\n", true})
+}
+
+func TestNoKeyMovesIntoARepository(t *testing.T) {
+	git := testenv.Need(t, "git", "install git")
+	m := newMachine(t, config.Cursor, "dotfiles/README", "", cursor, `{"mcpServers": {
+		"literal": {"command": "x", "env": {"API_KEY": "hunter2-hunter2"}}, "named": {"command": "x", "env": {"API_KEY": "${env:KEY}"}}}}`)
+	m.must(errors.Join(exec.Command(git, "init", m.path("dotfiles")).Run(), os.Symlink("dotfiles", m.path("conf"))))
+	m.Flags.Config = m.path("conf/proxy/config.json")
+	report := m.run(Install)
+	m.equal(details(report.Moved), "named: 2 tools\n")
+	m.contains(details(report.Left), "literal: its entry seems to hold a key")
+	m.write("dotfiles/.gitignore", "proxy/")
+	m.equal(details(m.run(Install).Moved), "literal: 2 tools\n")
+}
+
+func TestARenamedBinaryKeepsItsEntry(t *testing.T) {
+	m := newMachine(t, config.Cursor)
+	for _, m.Binary = range []string{"/opt/proxy-1.0", "/opt/proxy-1.1"} {
+		m.run(Install)
+	}
+	m.equal(m.get(cursor, "mcpServers", "proxy", "command"), `"/opt/proxy-1.1"`)
 }

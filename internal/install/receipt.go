@@ -51,14 +51,18 @@ type move struct {
 
 func digest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
-func (j *job) receiptDir() string { return filepath.Join(j.places.StateDir, "installs") }
+func (j *job) receiptDir() string { return filepath.Dir(j.receiptPath()) }
 
 func (j *job) receiptPath() string {
 	name := j.Client
 	if j.File != "" {
 		name += "-" + digest([]byte(j.File))[:8]
 	}
-	return filepath.Join(j.receiptDir(), name+".json")
+	return receiptFile(j.places.StateDir, name)
+}
+
+func receiptFile(stateDir, name string) string {
+	return filepath.Join(stateDir, "installs", name+".json")
 }
 
 func (j *job) loadReceipts() error {

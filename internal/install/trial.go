@@ -45,6 +45,8 @@ func (t *trials) run(ctx context.Context, j *job, candidates []*candidate) {
 			}
 			if c.trial, c.stays = trial, trial.Fault; trial.NeedsLogin {
 				c.stays = fmt.Sprintf("it needs a login, and the editor keeps its own; to move it, run `mcp-agent-proxy login %q --import %q` and adopt again", c.Name, c.from.path)
+			} else if trial.Exited {
+				c.stays += "\nIf it needs a variable of your shell, name that under its \"env\" in the editor, and adopt again."
 			}
 			return nil
 		})

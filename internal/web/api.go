@@ -27,6 +27,8 @@ type API struct {
 	Fleet     *upstream.Fleet
 	// Caller says who made a request. A Terminal caller sees every process and every run.
 	Caller func(*http.Request) grant.Caller
+	// BrokenEdit says why the config's latest edit was not applied, or returns "".
+	BrokenEdit func() string
 	// Redact masks the config's secrets.
 	Redact func(string) string
 }
@@ -61,7 +63,8 @@ type overview struct {
 	Proxies []process `json:"proxies,omitempty"`
 	Runs    []runLine `json:"runs,omitempty"`
 	// Problem says why the store could not be read. This process's servers are still shown.
-	Problem string `json:"problem,omitempty"`
+	Problem    string `json:"problem,omitempty"`
+	BrokenEdit string `json:"broken_edit,omitempty"`
 }
 
 type process struct {
@@ -76,6 +79,9 @@ func (a API) overview(ctx context.Context, who grant.Caller, _ string) (overview
 	o := overview{Version: a.Version}
 	if a.Fleet != nil && who.May("fleet_status", false, nil) {
 		o.Proxies = []process{{os.Getpid(), a.Workspace, a.Fleet.Status()}}
+	}
+	if who.May("fleet_status", false, nil) {
+		o.BrokenEdit = a.Redact(a.BrokenEdit())
 	}
 	runs, err := a.Engine.List(ctx, who, recentRuns)
 	if err == nil && who.Terminal {

@@ -1,6 +1,6 @@
 // The totals, the servers and the list of runs.
 /** @import {Child} from "./dom.js" */
-/** @import {Overview, Server} from "./types.js" */
+/** @import {Overview, Proxy, Server} from "./types.js" */
 import { el } from "./dom.js";
 import { ago, badge, compact, count, dotted, empty, exact, isLive, linkTo, nameOf, sum, tokens } from "./parts.js";
 
@@ -17,12 +17,19 @@ export function totals({ proxies = [], runs = [] }) {
 }
 
 /** @param {Overview} overview @returns {Child} */
-export function servers({ proxies = [] }) {
-  if (!proxies.length) return empty("No proxy is running that this token may see.");
-  return proxies.map((proxy) => [
-    proxies.length > 1 && el("p.proxy.muted.small.clip", { title: proxy.workspace }, dotted(`proxy ${proxy.pid}`, proxy.workspace)),
+export function servers({ proxies = [], broken_edit }) {
+  return [
+    broken_edit && el("div.row", {}, el("b.bad", {}, "Config edit not applied"), el("pre", {}, broken_edit)),
+    proxies.length ? proxies.map((proxy) => fleet(proxy, proxies.length > 1)) : empty("No proxy is running that this token may see."),
+  ];
+}
+
+/** @param {Proxy} proxy @param {boolean} titled @returns {Child} */
+function fleet(proxy, titled) {
+  return [
+    titled && el("p.proxy.muted.small.clip", { title: proxy.workspace }, dotted(`proxy ${proxy.pid}`, proxy.workspace)),
     proxy.servers?.length ? proxy.servers.map(server) : empty("No servers are configured."),
-  ]);
+  ];
 }
 
 /** @param {Server} server @returns {Child} */

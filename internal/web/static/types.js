@@ -3,7 +3,7 @@
 /**
  * @typedef {{name: string, state: string, pid: number, restarts: number, tools: number, last_error: string, warnings?: string[]}} Server
  * @typedef {{pid: number, workspace: string, servers?: Server[]}} Proxy
- * @typedef {{now: number, version: string, proxies?: Proxy[], runs?: Run[], problem?: string}} Overview
+ * @typedef {{now: number, version: string, proxies?: Proxy[], runs?: Run[], problem?: string, broken_edit?: string}} Overview
  */
 
 /**
