@@ -19,8 +19,9 @@ func TestCanRead(t *testing.T) {
 	g := Grant{DeniedPaths: [][]string{{"secrets/**", "*.sqlite", "./Café/", "/top.txt", "!.env.test", "!secrets/open"}}}
 	for rel, want := range map[string]bool{
 		".": true, "src/main.go": true, ".env.example": true, "id_rsa.pub": true, ".env.test": true, "a/top.txt": true,
-		".gitignore": true, "secretsauce": true, "docs/secrets/a": true,
+		".gitignore": true, "src/app.env.ts": true, "notes.txt~": true, "secretsauce": true, "docs/secrets/a": true,
 		".env": false, "api/.ENV.local": false, "prod.env": false, ".env.": false, ".env::$DATA": false, "tls/server.key": false,
+		".env~": false, ".env copy": false, ".env2": false, ".envrc.local": false, ".envs/.production/.django": false, "server.key~": false, "prod.env.bak": false,
 		"a/.ssh/config": false, "id_ed25519": false, ".git/config": false, "sub/.GIT/HEAD": false, "../x": false, "..": false, "/etc/passwd": false,
 		"secrets": false, "secrets/a/b": false, "Secrets/a": false, "secrets/open": false, "x/../secrets/a": false,
 		"db/app.sqlite": false, "cafe\u0301/menu": false, "top.txt": false,

@@ -73,17 +73,20 @@ func matchPath(pattern string, parts []string) bool {
 
 // isSecret knows the files that usually hold keys.
 func isSecret(parts []string) bool {
-	if slices.Contains(parts, ".ssh") || slices.Contains(parts, ".aws") || slices.Contains(parts, ".gnupg") {
+	if slices.ContainsFunc([]string{".ssh", ".aws", ".gnupg", ".envs"}, func(folder string) bool { return slices.Contains(parts, folder) }) {
 		return true
 	}
 	name := parts[len(parts)-1]
+	for _, backup := range []string{"~", ".bak", ".old", ".orig"} {
+		name = strings.TrimSuffix(name, backup)
+	}
 	switch path.Ext(name) {
 	case ".example", ".sample", ".template", ".dist", ".pub":
 		return false
-	case ".env", ".envrc", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials",
+	case ".env", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials",
 		".pem", ".key", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore":
 		return true
 	}
-	return slices.ContainsFunc([]string{".env.", ".env-", ".env_", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"},
+	return slices.ContainsFunc([]string{".env", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"},
 		func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
