@@ -134,6 +134,11 @@ func TestExternalAgentLimits(t *testing.T) {
 	testenv.Eventually(t, "the prompt", func() bool { _, err := os.Stat(prompted); return err == nil })
 	session.Call("cancel_run", harness.M{"run_id": id})
 	externalWant(t, session.Finish("get_run", harness.M{"run_id": id}), "cancelled", "So far.")
+
+	if err := os.RemoveAll(filepath.Join(s.Workspace, ".git")); err != nil {
+		t.Fatal(err)
+	}
+	externalWant(t, session.Finish("run_agent", harness.M{"prompt": "!about"}), "failed", "not in a git repository", "git init", "write_roots")
 }
 
 func TestExternalAgentIsNotPromptedAgainAfterACrash(t *testing.T) {

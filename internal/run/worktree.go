@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -34,6 +35,9 @@ func (t *tree) start(snapshot string) string {
 func (d *driver) inWorktree(ctx context.Context) *result {
 	t := d.spec.Tree
 	repo, snapshot, err := d.repo(ctx)
+	if errors.Is(err, workspace.ErrNoRepository) && d.spec.External && !d.spec.Options.Worktree {
+		err = fmt.Errorf(`an external agent works in a worktree unless its write_roots are ["."], and %w`, err)
+	}
 	if err != nil {
 		return failed(err)
 	}

@@ -39,18 +39,23 @@ func (r *Repo) Finish(ctx context.Context, branch, from, snapshot, label string)
 	if err != nil {
 		return nil, fmt.Errorf("describe the task's work, which is on the branch %s: %w", branch, err)
 	}
-	// Only the file tools keep to a scope; commands and external agents may not.
-	changed, err := r.git.list(ctx, "diff-tree", "-r", "-z", "--name-only", from, w.ref(), "--")
-	if err != nil {
+	if err := r.noteStrays(ctx, b, from, "task"); err != nil {
 		return nil, fmt.Errorf("list the task's work, which is on the branch %s: %w", branch, err)
-	}
-	if strays := slices.DeleteFunc(changed, r.inScope); len(strays) > 0 {
-		b.Diffstat = withNote(b.Diffstat, "changed outside the task's write scope: %s", firstOf(strays))
 	}
 	if len(left) > 0 {
 		b.Diffstat = withNote(b.Diffstat, "could not be committed, so kept in %s: %s", w.top, firstOf(left))
 	}
 	return b, nil
+}
+
+// noteStrays names in b's diffstat what it has changed since from, outside its owner's
+// write scope. Only the file tools keep to a scope; commands and external agents may not.
+func (r *Repo) noteStrays(ctx context.Context, b *task.Branch, from, owner string) error {
+	changed, err := r.git.list(ctx, "diff-tree", "-r", "-z", "--name-only", from, "refs/heads/"+b.Name, "--")
+	if strays := slices.DeleteFunc(changed, r.inScope); len(strays) > 0 {
+		b.Diffstat = withNote(b.Diffstat, "changed outside the %s's write scope: %s", owner, firstOf(strays))
+	}
+	return err
 }
 
 // inScope judges a path from the checkout's top.

@@ -82,12 +82,15 @@ func (g git) list(ctx context.Context, args ...string) ([]string, error) {
 	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 }), err
 }
 
+// ErrNoRepository is matched by the error for a workspace outside any git repository.
+var ErrNoRepository = errors.New("not in a git repository")
+
 // locate returns the top of the checkout, and the way down from it to dir:
 // "" or a path that ends in a slash.
 func (g git) locate(ctx context.Context) (top, prefix string, err error) {
 	out, err := g.run(ctx, "rev-parse", "--show-toplevel", "--show-prefix")
 	if err != nil && strings.Contains(err.Error(), "not a git repository (or any") {
-		return "", "", fmt.Errorf("the workspace %s is not in a git repository", g.dir)
+		return "", "", fmt.Errorf("the workspace %s is %w", g.dir, ErrNoRepository)
 	}
 	top, prefix, _ = strings.Cut(out, "\n")
 	return top, prefix, err

@@ -39,6 +39,9 @@ func (r *Repo) Merge(ctx context.Context, branch, snapshot string, branches []ta
 		return nil, nil, err
 	}
 	b, err := r.describe(ctx, branch, snapshot, "merge")
+	if err == nil {
+		err = r.noteStrays(ctx, b, snapshot, "run")
+	}
 	return b, conflicts, err
 }
 

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -35,6 +36,9 @@ func OpenRepo(ctx context.Context, f Folder, worktreesDir string) (*Repo, error)
 	v.close()
 	g := newGit(v.dir, f.Environ)
 	top, prefix, err := g.locate(ctx)
+	if errors.Is(err, ErrNoRepository) {
+		err = fmt.Errorf("%w; run git init in it", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("a worktree needs git: %w", err)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"mcp-agent-proxy/internal/grant"
 	"mcp-agent-proxy/internal/task"
 )
 
@@ -255,6 +256,15 @@ func TestSixteenAtOnceThenMerge(t *testing.T) {
 	if none, _, err := s.Merge(t.Context(), "empty", s.snapshot, nil); none != nil || err != nil {
 		t.Errorf("merging nothing gave %+v, %v", none, err)
 	}
+
+	// The merge is what gets applied, so it repeats a branch's warning.
+	narrow := p.at(p.Root)
+	narrow.Rights = grant.Grant{Write: grant.Scope{Files: []string{"shared"}}}
+	repo, err := OpenRepo(t.Context(), narrow.Folder, s.dir)
+	p.check(err)
+	strayed, _, err := repo.Merge(t.Context(), "strayed", s.snapshot, branches[8:9])
+	p.check(err)
+	p.mentions(strayed.Diffstat, "outside the run's write scope: extra]")
 
 	// A task that only tests the merge leaves no branch.
 	root, err := s.Worktree(t.Context(), "verify", merged.Name, nil)
