@@ -97,6 +97,8 @@ func (r remote) do(ctx context.Context, method, address string, header http.Head
 	switch {
 	case errors.Is(err, oauth.ErrNeedsLogin):
 		return nil, r.needsLogin(err.Error())
+	case errors.Is(err, oauth.ErrRefresh):
+		return nil, undelivered(fmt.Errorf("wants a new token, and the proxy %w", err)).forGood()
 	case err != nil && wrote.Load():
 		return nil, unknownOutcome(fmt.Errorf("did not answer: %w", err))
 	case err != nil:

@@ -140,6 +140,11 @@ func TestAnHourOf401And503(t *testing.T) {
 		os.WriteFile(file, []byte(`{"access_token":"new"}`), 0o600)
 		pass(loginCheckEvery)
 		r.expect("login", Ready, 0)
+
+		os.WriteFile(file, []byte(`{"access_token":"old","refresh_token":"with no address to take it"}`), 0o600)
+		login.intercept(answerAll(http.StatusUnauthorized, ""))
+		_, err = r.try("login__echo", "{}")
+		fails(t, err, ErrUndelivered, "refresh the login")
 	})
 }
 

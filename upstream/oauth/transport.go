@@ -24,6 +24,10 @@ import (
 // what the user should do.
 var ErrNeedsLogin = errors.New("needs login")
 
+// ErrRefresh is matched by the error of a request that the server refused, and so did
+// not carry out, when the authorization server could not be asked for a new token.
+var ErrRefresh = errors.New("could not refresh the login")
+
 // requestTimeout bounds each request to an authorization server.
 const requestTimeout = 30 * time.Second
 
@@ -220,7 +224,7 @@ func (t *transport) exchange(ctx context.Context, l *login) error {
 		err = fmt.Errorf("the authorization server answered HTTP %d", status)
 	}
 	if err != nil {
-		return fmt.Errorf("refresh the login: %w", err)
+		return fmt.Errorf("%w: %w", ErrRefresh, err)
 	}
 	l.setToken(token)
 	return t.store.save(*l)
