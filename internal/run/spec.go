@@ -98,7 +98,7 @@ type result struct {
 	Work             Work         `json:"work,omitzero"` // with its descendants'
 
 	// Of a workflow.
-	Tasks    map[task.Status]int `json:"tasks,omitempty"`
+	Tasks    map[task.Status]int `json:"tasks,omitzero"` // empty, not nil, once a script has ended
 	Failures []task.Failure      `json:"failures,omitempty"`
 	Branches []task.Branch       `json:"branches,omitempty"` // those that are no task's
 	Log      []string            `json:"log,omitempty"`
