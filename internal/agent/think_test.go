@@ -55,7 +55,7 @@ func TestAnEmptyReplyIsNoAnswer(t *testing.T) {
 	r := newRig(t, modeltest.Sequence(modeltest.Say(""), modeltest.Say("7")))
 	r.spec.Options.ResponseSchema = []byte(`{"type":"integer"}`)
 	r.want(r.run(), task.Completed, "7", "")
-	if body := string(r.last().Body); !strings.Contains(body, "Carry on with the task") {
+	if body := r.last().Body; !strings.Contains(body, "Carry on with the task") {
 		t.Errorf("under a schema, it was not asked to carry on: %s", body)
 	}
 }
