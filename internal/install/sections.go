@@ -36,7 +36,11 @@ func (s sections) around(f *file, keys []string) *file {
 }
 
 func (s sections) rejoin() {
+	parts := map[*file][]doc.Part{}
 	for _, part := range s.open {
-		s.edit(part.whole, func(d *doc.Doc) (*doc.Doc, error) { return d.Rejoin(part.keys, part.doc) })
+		parts[part.whole] = append(parts[part.whole], doc.Part{Keys: part.keys, Doc: part.doc})
+	}
+	for whole, parts := range parts {
+		s.edit(whole, func(d *doc.Doc) (*doc.Doc, error) { return d.Rejoin(parts) })
 	}
 }

@@ -194,10 +194,21 @@ func (d *Doc) Excerpt(keys []string) (*Doc, error) {
 	return parse(d.Path, []byte(text+d.source(keys)+strings.Repeat("}", len(keys))), false)
 }
 
-// Rejoin puts an edited Excerpt back.
-func (d *Doc) Rejoin(keys []string, excerpt *Doc) (*Doc, error) {
-	old := d.Root().Get(keys...).value
-	return d.apply(splice{old.StartOffset, old.EndOffset, excerpt.source(keys)})
+// A Part is an edited Excerpt.
+type Part struct {
+	Keys []string
+	Doc  *Doc
+}
+
+// Rejoin puts parts back, none of which may hold another.
+func (d *Doc) Rejoin(parts []Part) (*Doc, error) {
+	var splices []splice
+	for _, part := range parts {
+		old := d.Root().Get(part.Keys...).value
+		splices = append(splices, splice{old.StartOffset, old.EndOffset, part.Doc.source(part.Keys)})
+	}
+	slices.SortFunc(splices, func(a, b splice) int { return a.start - b.start })
+	return d.apply(splices...)
 }
 
 func (d *Doc) source(keys []string) string {
