@@ -68,6 +68,11 @@ func (a *app) serveHTTP(ctx context.Context, face httpFace) error {
 	sys.startDaemon()
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", sys.proxy.Guard(face.guardOptions(), sys.proxy.Handler()))
+	for _, mistake := range []string{"POST /{$}", "/mcp/", "/sse"} {
+		mux.HandleFunc(mistake, func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "the MCP endpoint is /mcp, and speaks Streamable HTTP", http.StatusNotFound)
+		})
+	}
 	sys.mountPage(mux, face.guardOptions(), sys.fleet)
 	sys.mountMetrics(mux, face.guardOptions())
 	a.log.Info("listening", zap.String("url", face.origin()+"/mcp"), face.tokenField(sys.cfg.StateDir))

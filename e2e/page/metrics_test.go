@@ -99,6 +99,9 @@ func TestProbes(t *testing.T) {
 	if health, ready := probe(server, "/healthz"), probe(server, "/readyz"); health != "200 ok" || ready != "503 servers are starting" {
 		t.Errorf("while a server starts, health is %q and readiness %q", health, ready)
 	}
+	if got := probe(server, "/sse"); !strings.Contains(got, "404 the MCP endpoint is /mcp") {
+		t.Errorf("a client at the wrong path is told %q", got)
+	}
 	close(release)
 	testenv.Eventually(t, "readiness, with a server down", func() bool { return probe(server, "/readyz") == "200 ok" })
 
