@@ -68,7 +68,7 @@ var (
 	promptParam   = param{name: "prompt", kind: "string", about: "The whole task: the agent sees nothing else. Needed unless you resume."}
 	agentIDParam  = param{name: "agent_id", kind: "string", about: "Gives the agent a lasting memory under this name."}
 	toolsParam    = param{name: "allowed_tools", kind: "array", about: `Names, globs or "@read" (the default), within the config's runs.allowedTools.`}
-	rootsParam    = param{name: "write_roots", kind: "array", about: "Workspace folders that may be changed, within the config's runs.writeRoots."}
+	rootsParam    = param{name: "write_roots", kind: "array", about: "Folders that may be changed, relative to the workspace, within the config's runs.writeRoots."}
 	modelParam    = param{name: "model", kind: "string", about: "PROVIDER/NAME. Default: the config's."}
 	budgetParam   = param{name: "token_budget", kind: "integer", about: "Hard cap on tokens, input and output."}
 	wallTimeParam = param{name: "wall_time_secs", kind: "integer"}

@@ -64,15 +64,29 @@ func render(r *run.Report, offset int) (reply, error) {
 		end += len(listsFollow)
 	}
 
-	switch {
-	case end < len(whole):
+	if p.Next = nextCall(r); end < len(whole) {
 		p.NextOffset, p.Next = &end, nextPage(r.RunID, withSteps, end, len(whole))
-	case r.Status == task.Running:
-		p.Next = fmt.Sprintf(`get_run {"run_id": %q} waits again; the run goes on`, r.RunID)
-	case r.Status.IsError() && r.Summary.ParentID == "":
-		p.Next = fmt.Sprintf(`run_%s {"resume": %q} carries on, without repeating finished work`, r.Summary.Kind, r.RunID)
 	}
 	return reply{text: paragraphs(shown, listsOf(r), p.footer()), data: p, isError: r.Status.IsError()}, nil
+}
+
+// nextCall is the call that takes a run further. A model makes it as it is
+// written, so it must not be one that is sure to end the same way.
+func nextCall(r *run.Report) string {
+	resume := fmt.Sprintf(`run_%s {"resume": %q`, r.Summary.Kind, r.RunID)
+	switch {
+	case r.Status == task.Running:
+		return fmt.Sprintf(`get_run {"run_id": %q} waits again`, r.RunID)
+	case r.Status == task.Completed || r.Summary.ParentID != "":
+		return ""
+	case r.Status == task.BudgetExhausted:
+		return fmt.Sprintf(`%s, "token_budget": N} carries on; N is the new total, which was %d`, resume, r.Budget)
+	case r.Status == task.Degraded:
+		return resume + `} tries the failed work again, and reuses the rest`
+	case r.Status == task.Failed && r.Summary.Kind == run.Workflow:
+		return resume + `} tries again, and reuses finished work. If the script or its args are at fault, add the mended "script" (or "name") or "args". More rights need a new run`
+	}
+	return resume + `} carries on, without repeating finished work`
 }
 
 func nextPage(id string, withSteps bool, offset, total int) string {
@@ -131,12 +145,20 @@ func listsOf(r *run.Report) string {
 	var failures, branches, steps, log []string
 	if r.WorkflowReport != nil {
 		for _, f := range r.Failures {
-			failures = append(failures, strings.TrimSpace(fmt.Sprintf("%s (%s): %s %s", f.Label, f.Status, f.Error, f.RunID)))
+			about := string(f.Status)
+			if f.RunID != "" {
+				about += ", run_id " + f.RunID
+			}
+			failures = append(failures, fmt.Sprintf("%s (%s): %s", f.Label, about, f.Error))
 		}
 		log = r.Log
 	}
 	for _, b := range r.Branches {
-		branches = append(branches, fmt.Sprintf("%s: %s\n%s\nto apply: %s", b.Label, b.Name, b.Diffstat, b.Apply))
+		text := fmt.Sprintf("%s: %s\n%s", b.Label, b.Name, b.Diffstat)
+		if b.Apply != "" { // none if nothing could be committed
+			text += "\nto apply: " + b.Apply
+		}
+		branches = append(branches, text)
 	}
 	for i, s := range r.Steps {
 		steps = append(steps, fmt.Sprintf("step %d (%d ms)\nthought: %s\naction: %s\nobservation: %s", i+1, s.DurationMS, s.Thought, s.Action, s.Observation))

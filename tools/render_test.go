@@ -89,3 +89,16 @@ func TestOffsetPastTheEnd(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestNextCallFitsHowTheRunEnded(t *testing.T) {
+	for status, want := range map[task.Status]string{
+		task.BudgetExhausted: `run_workflow {"resume": "id", "token_budget": N} carries on; N is the new total, which was 500`,
+		task.Failed:          `mended "script"`,
+		task.Degraded:        `run_workflow {"resume": "id"} tries the failed work again`,
+		task.Interrupted:     `run_workflow {"resume": "id"} carries on`,
+	} {
+		if got := nextCall(&run.Report{RunID: "id", Status: status, Budget: 500, Summary: run.Summary{Kind: run.Workflow}}); !strings.Contains(got, want) {
+			t.Errorf("after %s: %s", status, got)
+		}
+	}
+}

@@ -131,7 +131,11 @@ func (a *app) nextStep(r *run.Report) string {
 	case task.BudgetExhausted:
 		return "To go on with a larger budget: " + resume + " --token-budget N"
 	case task.Failed, task.Degraded:
-		return "To try again, keeping what has finished: " + resume
+		again := "To try again, keeping what has finished: " + resume
+		if r.Summary.Kind == run.Workflow { // that command runs the stored script, whatever its file says now
+			again += "\nOr with an edited script: " + a.commandLine("workflow", "FILE", "--resume", r.RunID)
+		}
+		return again
 	}
 	return "To go on: " + resume
 }

@@ -31,7 +31,10 @@ func remarksOn(r *run.Report) (lines []string) {
 		lines = append(lines, "not journalled: "+fault)
 	}
 	for _, b := range r.Branches {
-		lines = append(lines, fmt.Sprintf("branch %s (%s)", b.Name, oneLine(b.Label, 80)), indent(b.Diffstat), "  to apply it: "+b.Apply)
+		lines = append(lines, fmt.Sprintf("branch %s (%s)", b.Name, oneLine(b.Label, 80)), indent(b.Diffstat))
+		if b.Apply != "" { // none if nothing could be committed
+			lines = append(lines, "  to apply it: "+b.Apply)
+		}
 	}
 	if r.WorkflowReport != nil {
 		for _, f := range r.Failures {

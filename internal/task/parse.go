@@ -255,7 +255,9 @@ func schema(into *json.RawMessage) func(json.RawMessage) error {
 func CleanPath(p string) (string, error) {
 	clean := path.Clean(strings.TrimSuffix(strings.ReplaceAll(p, `\`, "/"), "/**"))
 	switch {
-	case path.IsAbs(clean) || len(clean) > 1 && clean[1] == ':' || clean == ".." || strings.HasPrefix(clean, "../"):
+	case path.IsAbs(clean) || len(clean) > 1 && clean[1] == ':':
+		return "", fmt.Errorf(`%q is absolute; give a path relative to the workspace, such as "src" or "."`, p)
+	case clean == ".." || strings.HasPrefix(clean, "../"):
 		return "", fmt.Errorf(`%q is not inside the workspace; give a relative path, such as "src" or "."`, p)
 	case strings.Contains(clean, "*"):
 		return "", fmt.Errorf("%q is a pattern; name a folder or a file", p)

@@ -41,7 +41,7 @@ func TestBadOptionsNameTheCause(t *testing.T) {
 		`"thinking":"lots"`:                                    "must be one of",
 		`"writeRoots":"src"`:                                   "list of strings",
 		`"writeRoots":["a/../.."]`:                             "not inside the workspace",
-		`"cwd":"C:\\x"`:                                        "not inside the workspace",
+		`"cwd":"C:\\x"`:                                        "is absolute",
 		`"writeRoots":["*.go"]`:                                "is a pattern",
 		`"role":"scout","writeRoots":["a"]`:                    "read-only",
 		`"role":"builder"`:                                     "needs a write scope",
