@@ -272,6 +272,8 @@ func TestClusterObeysTemporalsOperator(t *testing.T) {
 	testenv.Temporal(t).CLI(t, "workflow", "cancel", "-w", cancelled+"/1")
 	l.await(cancelled, "cancelled")
 	testenv.Temporal(t).CLI(t, "workflow", "terminate", "-w", terminated+"/1")
+	l.Call("get_run", harness.M{"run_id": terminated, "wait_secs": 3})
+	l.asked(3) // the store still has it, so it is scheduled again
 	l.Call("cancel_run", harness.M{"run_id": terminated})
 	l.await(terminated, "cancelled")
 }
@@ -302,6 +304,7 @@ func TestClusterWithTLSAndAnAPIKey(t *testing.T) {
 	}
 
 	l := newClusterLab(t, obedientModel, settings(key))
+	wantParts(t, l.MustRun("doctor"), "no worker")
 	l.Worker()
 	l.agent(harness.M{"prompt": "x"}, "completed")
 	wantParts(t, l.MustRun("doctor"), "answers")

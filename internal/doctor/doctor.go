@@ -44,7 +44,7 @@ type Patient struct {
 	Unfiltered []upstream.Tool
 	PingStore  func(context.Context) error
 	// PingTemporal is nil without a cluster. Its error says what to do.
-	PingTemporal func(context.Context) error
+	PingTemporal func(context.Context) (hasWorker bool, err error)
 	Editors      []install.Installation
 }
 

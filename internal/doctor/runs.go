@@ -63,11 +63,15 @@ func (e *exam) temporal(ctx context.Context) {
 	if e.PingTemporal == nil {
 		return
 	}
-	if err := e.PingTemporal(ctx); err != nil {
+	switch hasWorker, err := e.PingTemporal(ctx); {
+	case err != nil:
 		e.add("temporal", "", Fail, err.Error(), "until then, no run can start")
-		return
+	case !hasWorker:
+		e.add("temporal", "", Warn, e.Config.Temporal.Address+" answers, but no worker serves the queue "+e.Config.Temporal.TaskQueue,
+			"start one with `mcp-agent-proxy worker`; runs wait until then")
+	default:
+		e.add("temporal", "", OK, e.Config.Temporal.Address+" answers", "")
 	}
-	e.add("temporal", "", OK, e.Config.Temporal.Address+" answers", "")
 }
 
 func (e *exam) workspace(ctx context.Context) {

@@ -63,7 +63,7 @@ func (d *driver) agentAt(ctx context.Context, root string) *result {
 		d.noteUnknownOutcomes()
 	}
 	if end.Status == task.BudgetExhausted {
-		end.Error += "; resume the run with a larger token_budget"
+		end.Error += "; " + d.budgetAdvice(d.tightestPool(d.row.Lineage))
 	}
 	return &result{Completion: end}
 }

@@ -13,6 +13,8 @@ import (
 	"mcp-agent-proxy/internal/task"
 )
 
+const remindEvery = 30 * time.Second
+
 // ErrQueued means that a run cannot be driven yet, since others hold its claims or its budget.
 var ErrQueued = errors.New("the run is queued behind others")
 
@@ -65,7 +67,7 @@ func (e *Engine) handOver(job Job) error {
 		if err != nil {
 			err = patiently(e.life, handOver)
 		}
-		if err == nil && e.awaitEnd(e.life, job) == nil {
+		if err == nil && e.awaitThere(e.life, job) == nil {
 			count()
 		}
 	})
@@ -110,10 +112,31 @@ func (e *Engine) driveThere(ctx context.Context, job Job) (*result, error) {
 			return nil, err
 		}
 	}
-	if err := e.awaitEnd(ctx, job); err != nil {
+	if err := e.awaitThere(ctx, job); err != nil {
 		return nil, err
 	}
 	return e.resultOf(ctx, job.ID)
+}
+
+// awaitThere waits for a scheduled job's end, and reminds the cluster of it meanwhile.
+func (e *Engine) awaitThere(ctx context.Context, job Job) error {
+	for {
+		round, cancel := context.WithTimeout(ctx, remindEvery)
+		err := e.awaitEnd(round, job)
+		cancel()
+		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		e.remind(ctx, job)
+	}
+}
+
+// remind schedules a job again, which does nothing unless the cluster has lost it,
+// to an operator or with its database. Its run would keep its claims and its place for ever.
+func (e *Engine) remind(ctx context.Context, job Job) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_ = e.cluster.Schedule(ctx, job) // there will be another reminder
 }
 
 // resultOf reads the result of a run that has ended.

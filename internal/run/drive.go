@@ -164,7 +164,7 @@ func (d *driver) attempt(ctx context.Context) (res *result) {
 	case errors.Is(cause, overtime):
 		res.Status, res.Error = task.Failed, cause.Error()
 	case errors.Is(cause, errShutdown):
-		res.Status, res.Error = task.Interrupted, cause.Error()
+		res.Status, res.Error = task.Interrupted, "the proxy was shut down while the run was under way"
 	case errors.Is(cause, errCancelled):
 		res.Status, res.Error = task.Cancelled, cause.Error()
 	default:

@@ -146,6 +146,33 @@ func (d *driver) Reserve(ctx context.Context, input, output int64) (granted int6
 	}
 }
 
+// tightestPool returns the run of l whose budget has the least left, and so has stopped l's last.
+func (d *driver) tightestPool(l store.Lineage) (tightest store.Run) {
+	left := func(row store.Run) int64 { return row.Budget - row.Usage.Total() }
+	for _, id := range l {
+		var row store.Run
+		err := patiently(d.life, func(ctx context.Context) (err error) {
+			row, err = d.store.Run(ctx, id)
+			return err
+		})
+		if err == nil && row.Budget > 0 && (tightest.Budget == 0 || left(row) < left(tightest)) {
+			tightest = row
+		}
+	}
+	return tightest
+}
+
+// budgetAdvice says how to make room in a pool.
+func (d *driver) budgetAdvice(pool store.Run) string {
+	switch {
+	case len(pool.Lineage) > 1:
+		return "that is the task's own token_budget, so give it a larger one"
+	case pool.Budget == d.config.Load().Limits.TokenBudget:
+		return "raise limits.tokenBudget in the config, and resume the run with a larger token_budget"
+	}
+	return "resume the run with a larger token_budget"
+}
+
 // announce publishes progress. It is not worth waiting for a store that is down.
 func (d *driver) announce(event task.Event) {
 	root := d.row.Lineage.Root()

@@ -36,6 +36,7 @@ type Report struct {
 
 	Summary   Summary `json:"-"`
 	Workspace string  `json:"-"`
+	Budget    int64   `json:"-"` // in tokens; 0 for none
 }
 
 // An AgentReport is the part of a Report that only agents have.
@@ -160,6 +161,9 @@ func (e *Engine) Report(ctx context.Context, who grant.Caller, id string, steps 
 		}
 	}
 	r := newReport(row, s, res)
+	if why := e.holdUp(ctx, row); why != "" {
+		r.Notes = append(r.Notes, why)
+	}
 	if err := e.addTree(ctx, r, row, res); err != nil {
 		return nil, err
 	}
@@ -176,7 +180,7 @@ func (e *Engine) Report(ctx context.Context, who grant.Caller, id string, steps 
 func newReport(row store.Run, s *spec, res *result) *Report {
 	r := &Report{
 		RunID: row.ID, Status: res.Status, Result: res.Value, Error: res.Error, Usage: row.Usage, DurationMS: row.Active.Milliseconds(),
-		Notes: orEmpty(res.Notes), CheckpointErrors: orEmpty(res.CheckpointErrors), Summary: summarize(row), Workspace: s.Workspace,
+		Notes: orEmpty(res.Notes), CheckpointErrors: orEmpty(res.CheckpointErrors), Summary: summarize(row), Workspace: s.Workspace, Budget: row.Budget,
 	}
 	switch {
 	case r.Result != nil:
@@ -185,14 +189,8 @@ func newReport(row store.Run, s *spec, res *result) *Report {
 	default:
 		r.Result = json.RawMessage("null")
 	}
-	switch {
-	case row.Status != task.Running:
-	case !row.Started.IsZero():
+	if row.Status == task.Running && !row.Started.IsZero() {
 		r.DurationMS = max(r.DurationMS, time.Since(row.Started).Milliseconds())
-	case len(s.Claims) > 0:
-		r.Notes = append(r.Notes, "queued: it starts when the runs that claimed the same paths or contracts before it have ended")
-	case row.Holder == store.Cluster:
-		r.Notes = append(r.Notes, "queued: no worker has taken it yet")
 	}
 	if s.Script == nil {
 		r.AgentReport = &AgentReport{AgentID: s.AgentID, StepCount: row.Steps}

@@ -251,11 +251,14 @@ func (e *Engine) fleetNotes(cfg *config.Config, s *spec, top bool) (notes []stri
 			notes = append(notes, fmt.Sprintf("a worker lacked the server %q; add it to the workers' config", name))
 		}
 	}
-	withheld := map[string]int{}
+	withheld, how := map[string]int{}, "allowed_tools"
 	if top { // tasks leave tools out on purpose
 		for _, t := range e.fleet.Current().Tools {
 			if s.Grant.Judge(upstreamOffer(t).Tool) == grant.Unlisted {
 				withheld[t.Server]++
+				if !grant.Match(cfg.Runs.AllowedTools, t.Name, t.Read) {
+					how = "allowed_tools, and in the config's runs.allowedTools"
+				}
 			}
 		}
 	}
@@ -272,11 +275,10 @@ func (e *Engine) fleetNotes(cfg *config.Config, s *spec, top bool) (notes []stri
 		}
 	}
 	if len(partly) > 0 {
-		how := "name them in allowed_tools, and in the config's runs.allowedTools"
 		if s.Terminal {
-			how = "name them in --allowed-tools"
+			how = "--allowed-tools"
 		}
-		notes = append(notes, "tools withheld: "+task.Clip(strings.Join(partly, ", "), 400)+"; to grant some, "+how)
+		notes = append(notes, "tools withheld: "+task.Clip(strings.Join(partly, ", "), 400)+"; to grant some, name them in "+how)
 	}
 	return notes
 }

@@ -184,9 +184,19 @@ func TestAQueuedRunCanBeCancelledOrInterrupted(t *testing.T) {
 		check(t, err)
 	}
 	testenv.Eventually(t, "the first to start", func() bool { return server.Count() == 1 })
+	says := func(id, want string) bool {
+		r, err := e.Report(t.Context(), user, id, false)
+		return err == nil && strings.Contains(string(task.Encode(r)), want)
+	}
+	if !says(ids[1], "queued: it waits for the run "+ids[0]) {
+		t.Error("a queued run does not name the one before it")
+	}
+	script, err := e.StartWorkflow(t.Context(), user, WorkflowRequest{Script: `await task({prompt: "late", coordinationContracts: ["db"]})`})
+	check(t, err)
+	testenv.Eventually(t, "a queued task to name the run before it", func() bool { return says(script, "late: it waits for the run "+ids[2]) })
 	check(t, e.Cancel(t.Context(), user, ids[1]))
 	await(t, e, ids[1], task.Cancelled)
-	testenv.Eventually(t, "it to stop counting as active", func() bool { return e.Metrics().ActiveRuns == 2 })
+	testenv.Eventually(t, "it to stop counting as active", func() bool { return e.Metrics().ActiveRuns == 3 })
 
 	e.Close(t.Context())
 	if _, err := e.StartAgent(t.Context(), user, AgentRequest{Options: task.Options{Prompt: "x"}}); !errors.Is(err, errShutdown) {
@@ -218,4 +228,20 @@ func TestARunningWorkflowShowsItsLogAndFailures(t *testing.T) {
 	}
 	close(release)
 	await(t, e, id, task.Degraded)
+}
+
+func TestASpentBudgetNamesTheSettingToRaise(t *testing.T) {
+	server := modeltest.Start(t, modeltest.Turns(modeltest.Say("done")))
+	e := newEngine(t, loadConfig(t, server.Config(modeltest.Chat, object{"limits": object{"tokenBudget": 2500}})))
+	for want, req := range map[string]WorkflowRequest{
+		"; raise limits.tokenBudget":                  {Script: `await task({prompt: "x"})`},
+		"; resume the run with a larger token_budget": {Script: `await task({prompt: "x"})`, TokenBudget: 2400},
+		"; that is the task's own token_budget":       {Script: `await task({prompt: "x", tokenBudget: 10})`},
+	} {
+		id, err := e.StartWorkflow(t.Context(), user, req)
+		check(t, err)
+		if got := await(t, e, id, task.BudgetExhausted).Error; !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q in it", got, want)
+		}
+	}
 }

@@ -104,7 +104,7 @@ func (s *script) checkRoom(ctx context.Context, prompt string) error {
 }
 
 func (s *script) errExhausted() error {
-	return fmt.Errorf("%w: the run's %d tokens have no room for another model call; resume it with a larger token_budget", task.ErrBudget, s.row.Budget)
+	return fmt.Errorf("%w: the run's %d tokens have no room for another model call; %s", task.ErrBudget, s.row.Budget, s.budgetAdvice(s.row))
 }
 
 // A queued task is open in the store, where its claims have their place in line.
@@ -158,6 +158,9 @@ func (s *script) lineUp(ctx context.Context, t queued) error {
 }
 
 func (s *script) enqueueWhenFree(t queued) {
+	if rival := s.rival(s.live, store.Run{ID: t.job.ID, Lineage: s.row.Lineage.Child(t.job.ID), Owner: s.row.Owner}); rival != "" {
+		s.announce(task.Event{Kind: task.LogEvent, Message: t.Label + ": " + rival})
+	}
 	if err := s.awaitClaims(s.live, t.job.ID); err == nil {
 		s.enqueue(t)
 	} else if s.live.Err() == nil {
@@ -226,7 +229,7 @@ func (s *script) postTask(t queued, res *result, o outcomeRecord) {
 		o.Isolated, o.Branch = true, new(*res.Branch)
 		o.Branch.Label = t.Label
 	}
-	if o.Exhausted = res.Status == task.BudgetExhausted && s.spentByRun(t.job.ID); o.Exhausted {
+	if o.Exhausted = res.Status == task.BudgetExhausted && s.tightestPool(s.row.Lineage.Child(t.job.ID)).ID == s.row.ID; o.Exhausted {
 		s.exhausted.Store(true)
 	}
 	event := task.Event{Kind: task.TaskEvent, Label: t.Label, Phase: t.Phase, RunID: t.job.ID, Status: res.Status, Message: firstLine(res.Error, 200)}
@@ -234,14 +237,6 @@ func (s *script) postTask(t queued, res *result, o outcomeRecord) {
 		event.Message = "reused"
 	}
 	s.post(o, res.Completion, event)
-}
-
-// spentByRun reports whether the pool that stopped a task was the run's, not its own.
-func (s *script) spentByRun(id string) bool {
-	left := func(row store.Run) int64 { return row.Budget - row.Usage.Total() }
-	run, runErr := s.pool(s.live)
-	own, ownErr := s.store.Run(s.live, id)
-	return runErr == nil && ownErr == nil && run.Budget > 0 && (own.Budget == 0 || left(run) <= left(own))
 }
 
 // recallTasks stops the tasks that are still on workers. Finishing the run would

@@ -16,6 +16,8 @@ const (
 	gatherNews = 25 * time.Millisecond
 	// remoteNews is how often the progress of a run in another process is read.
 	remoteNews = 250 * time.Millisecond
+	// inquireAfter is how long a wait lasts before it looks for what may hold the run up.
+	inquireAfter = 2 * time.Second
 )
 
 // Progress is one event of a run, with the tokens that it has spent so far.
@@ -50,6 +52,7 @@ func (e *Engine) follow(ctx context.Context, who grant.Caller, id string, progre
 	if progress != nil && row.Holder != e.store.ID() {
 		every = remoteNews
 	}
+	inquire := time.After(inquireAfter)
 	for seq := int64(0); ; skip = false {
 		var events []store.Event
 		err := patiently(ctx, func(ctx context.Context) (err error) {
@@ -75,6 +78,8 @@ func (e *Engine) follow(ctx context.Context, who grant.Caller, id string, progre
 		select {
 		case <-ended:
 		case <-time.After(every):
+		case <-inquire:
+			e.inquire(ctx, id, progress)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-news:
@@ -84,6 +89,57 @@ func (e *Engine) follow(ctx context.Context, who grant.Caller, id string, progre
 			}
 		}
 	}
+}
+
+// inquire tells a waiter what holds a run up, and sees that the cluster still has it:
+// the proxy that would do so may be gone.
+func (e *Engine) inquire(ctx context.Context, id string, progress func(Progress)) {
+	row, err := e.store.Run(ctx, id)
+	if err != nil || row.Status != task.Running {
+		return
+	}
+	if why := e.holdUp(ctx, row); why != "" && progress != nil {
+		progress(Progress{task.Event{Kind: task.LogEvent, Message: why}, row.Usage})
+	}
+	if e.cluster != nil && row.Holder == store.Cluster && row.Lineage.Parent() == "" {
+		e.remind(ctx, Job{ID: id, Kind: row.Kind, Opening: row.Opening})
+	}
+}
+
+// holdUp says why a run has not started, or has not stopped, if that is known.
+func (e *Engine) holdUp(ctx context.Context, row store.Run) string {
+	switch {
+	case row.Status != task.Running:
+		return ""
+	case row.Cancel:
+		return "stopping: it has been cancelled, and ends when the process that drives it has wound it up"
+	case !row.Started.IsZero():
+		return ""
+	}
+	if rival := e.rival(ctx, row); rival != "" {
+		return "queued: " + rival
+	}
+	if row.Holder == store.Cluster && row.Lineage.Parent() == "" {
+		return "queued: no worker has taken it yet; all are busy, or none is running (mcp-agent-proxy worker)"
+	}
+	return ""
+}
+
+// rival says which other top-level run keeps row from its claims, if one does.
+func (e *Engine) rival(ctx context.Context, row store.Run) string {
+	id, err := e.store.Blocker(ctx, row.ID)
+	if id == "" || err != nil {
+		return ""
+	}
+	blocker, err := e.store.Run(ctx, id)
+	if err != nil || blocker.Lineage.Root() == row.Lineage.Root() {
+		return ""
+	}
+	name := "another token's run"
+	if blocker.Owner == row.Owner {
+		name = "the run " + blocker.Lineage.Root()
+	}
+	return "it waits for " + name + ", which claimed the same paths or contracts first"
 }
 
 // Cancel asks a run to stop, in whichever process it is driven. It can be resumed.
@@ -96,12 +152,6 @@ func (e *Engine) Cancel(ctx context.Context, who grant.Caller, id string) error 
 		return err
 	}
 	e.look(ctx)
-	if row.Holder == store.Cluster && e.cluster != nil && row.Status == task.Running && row.Lineage.Parent() == "" {
-		// If an operator has terminated its job, nobody would see the request. Otherwise this does nothing.
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		_ = e.cluster.Schedule(ctx, Job{ID: id, Kind: row.Kind, Opening: row.Opening})
-	}
 	return nil
 }
 

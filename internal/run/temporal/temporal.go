@@ -83,12 +83,14 @@ func tlsConfig(settings config.Temporal) (*tls.Config, error) {
 // Close disconnects.
 func (c *Cluster) Close() { c.client.Close() }
 
-// Check reports whether Temporal answers, and has the namespace.
-func (c *Cluster) Check(ctx context.Context) error {
+// Check fails unless Temporal answers, and has the namespace. It reports whether
+// a worker has asked for runs in the last few minutes.
+func (c *Cluster) Check(ctx context.Context) (served bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, scheduleTimeout)
 	defer cancel()
-	_, err := c.client.DescribeTaskQueue(ctx, c.queue(run.Agent), enums.TASK_QUEUE_TYPE_ACTIVITY)
-	return c.explain(err)
+	// A worker whose slots are full asks for no activities.
+	queue, err := c.client.DescribeTaskQueue(ctx, c.queue(run.Agent), enums.TASK_QUEUE_TYPE_WORKFLOW)
+	return len(queue.GetPollers()) > 0, c.explain(err)
 }
 
 // queue keeps scripts apart from agents: a script that waits for its tasks must

@@ -59,7 +59,7 @@ func runWorkflow(ctx workflow.Context, job run.Job) error {
 // scripts is how many workflows it may hold at once.
 func (c *Cluster) Work(ctx context.Context, driver Driver, scripts int) error {
 	for logged := false; ; logged = true {
-		err := c.Check(ctx)
+		_, err := c.Check(ctx)
 		if err == nil {
 			break
 		}
