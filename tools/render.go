@@ -145,11 +145,11 @@ func listsOf(r *run.Report) string {
 	var failures, branches, steps, log []string
 	if r.WorkflowReport != nil {
 		for _, f := range r.Failures {
-			about := string(f.Status)
+			text := fmt.Sprintf("%s (%s): %s", f.Label, f.Status, f.Error)
 			if f.RunID != "" {
-				about += ", run_id " + f.RunID
+				text += " [run_id " + f.RunID + "]"
 			}
-			failures = append(failures, fmt.Sprintf("%s (%s): %s", f.Label, about, f.Error))
+			failures = append(failures, text)
 		}
 		log = r.Log
 	}

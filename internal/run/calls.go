@@ -19,7 +19,11 @@ func (s *script) CallTool(_ context.Context, id int, name string, args json.RawM
 	r := s.request(id, toolRequest, name, []any{name, args})
 	return s.admit(r, func() error {
 		if earlier, made := s.past.changes[r.Key]; made && earlier != nil {
-			s.post(outcomeRecord{request: r, Outcome: *earlier, Reused: true}, earlier.Completion)
+			o := outcomeRecord{request: r, Outcome: *earlier, Reused: true}
+			if earlier.Tool != nil && earlier.Tool.IsError {
+				o.Notes = []string{name + " gave its error before the resume. It can change things, so it was not called again; a new run would call it"}
+			}
+			s.post(o, earlier.Completion)
 			return nil
 		} else if made {
 			s.post(outcomeRecord{request: r, Effect: effectUnknown}, task.Completion{Status: task.Failed,

@@ -63,7 +63,7 @@ type outcomeRecord struct {
 	MS       int64            `json:"ms,omitempty"`
 	Reused   bool             `json:"reused,omitempty"`
 
-	Notes     []string     `json:"notes,omitempty"` // a task's, which are the run's too
+	Notes     []string     `json:"notes,omitempty"` // which are the run's too
 	Effect    string       `json:"effect,omitempty"`
 	Branch    *task.Branch `json:"branch,omitempty"`
 	Exhausted bool         `json:"exhausted,omitempty"` // the task found the run's own budget spent

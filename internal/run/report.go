@@ -217,6 +217,11 @@ func (e *Engine) addTree(ctx context.Context, r *Report, row store.Run, res *res
 	if r.Branches = slices.Concat(branches, own); r.WorkflowReport == nil || err != nil {
 		return err
 	}
+	for i, b := range r.Branches {
+		if slices.Contains(res.Unused, b.Name) {
+			r.Branches[i].Label += " (from before the resume, and not used since)"
+		}
+	}
 	if r.Branches = orEmpty(r.Branches); r.Tasks != nil {
 		return nil
 	}

@@ -120,6 +120,9 @@ func (s *script) conclude(ending workflow.Result, suspended bool) *result {
 		s.past.learn(o)
 	}
 	res.Value, res.Branches = ending.Value, s.past.branches
+	if s.row.Attempt > 1 && !suspended {
+		res.Unused = s.unusedBranches()
+	}
 	switch {
 	case ending.Err != nil && s.exhausted.Load():
 		res.Status, res.Error = task.BudgetExhausted, ending.Err.Error()

@@ -101,6 +101,7 @@ type result struct {
 	Tasks    map[task.Status]int `json:"tasks,omitzero"` // empty, not nil, once a script has ended
 	Failures []task.Failure      `json:"failures,omitempty"`
 	Branches []task.Branch       `json:"branches,omitempty"` // those that are no task's
+	Unused   []string            `json:"unused,omitempty"`   // branches that only earlier attempts wanted
 	Log      []string            `json:"log,omitempty"`
 }
 

@@ -115,3 +115,29 @@ func (s *script) salvageTask(ctx context.Context, open func() (*workspace.Repo, 
 	}
 	return err
 }
+
+// unusedBranches names the work of earlier attempts that this one did not take up. It is
+// kept, but an edited task's old branch must not pass for the new one of the same label.
+func (s *script) unusedBranches() (names []string) {
+	used := map[string]bool{} // branches, and the ids of tasks
+	for _, o := range s.finished {
+		if used[childID(s.row.ID, o.Key)] = true; o.Branch != nil {
+			used[o.Branch.Name] = true
+		}
+	}
+	for _, b := range s.past.branches {
+		if !used[b.Name] {
+			names = append(names, b.Name)
+		}
+	}
+	rows, _ := s.store.Children(s.grace, s.row.ID) // without them, their branches are only not marked
+	for _, row := range rows {
+		if row.Attempt == s.row.Attempt || used[row.ID] {
+			continue
+		}
+		if child, _, err := s.body(s.grace, row); err == nil && child.Tree != nil {
+			names = append(names, child.Tree.Branch)
+		}
+	}
+	return names
+}
