@@ -7,7 +7,7 @@ export CGO_ENABLED = 0
 TEST = go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -count=1 -parallel 8 -timeout 20m -vet=off
 PKGS = ./...
 
-.PHONY: build test test-cluster race lint bench cross release-test screenshots
+.PHONY: build test test-cluster race lint bench bench-runs bench-store cross release-test screenshots ranking schema test-llama soak
 
 build:
 	go build -o bin/ ./cmd/mcp-agent-proxy
@@ -37,6 +37,14 @@ bench: build
 	go build -o bin/ ./bench/mcpload
 	bin/mcpload compare -proxy bin/mcp-agent-proxy -peer "$$PEER" -peer-url "$$PEER_URL" -peer-token "$$PEER_TOKEN" $(BENCH_FLAGS)
 
+# Measures agents and workflows, in one process and on a cluster.
+bench-runs:
+	go test -run '^$$' -bench . -benchtime 3s -timeout 30m ./e2e $(BENCH_FLAGS)
+
+# Measures recall and the list of runs, in stores that take minutes to fill.
+bench-store:
+	go test -run '^$$' -bench . -timeout 30m -p 1 ./internal/store ./internal/memory
+
 cross:
 	GOOS=darwin GOARCH=arm64 go build -ldflags='-s -w' -o /dev/null ./cmd/mcp-agent-proxy
 	GOOS=windows GOARCH=amd64 go build -ldflags='-s -w' -o /dev/null ./cmd/mcp-agent-proxy
@@ -49,21 +57,17 @@ screenshots:
 	go test -count=1 -run TestStatusPage ./e2e/page -screenshots $(CURDIR)/docs
 
 # Scores find_tools on the catalogs of seven public servers, which it installs from npm.
-.PHONY: ranking
 ranking:
 	go test -count=1 -v -tags ranking -run TestRanking ./internal/search
 
 # Writes config.schema.json from the config's Go types.
-.PHONY: schema
 schema:
 	go test ./internal/config -run TestSchemaIsCurrent -update
 
 # Tests the model adapters against llama.cpp's llama-server, which must be on PATH.
-.PHONY: test-llama
 test-llama:
 	go test -count=1 -v -tags llama -run TestLlama ./internal/model
 
 # Ten minutes of mixed work under sabotage, with a new seed. SOAK_FLAGS='-length 1h -seed 7 -clients 16' changes that.
-.PHONY: soak
 soak:
 	go test -count=1 -v -timeout 0 ./e2e/soak -length 10m -seed 0 $(SOAK_FLAGS)

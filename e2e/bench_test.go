@@ -22,15 +22,15 @@ import (
 func benchProxy(b *testing.B, script modeltest.Script, config harness.M) (*harness.Session, *modeltest.Server) {
 	model := modeltest.StartWith(b, modeltest.Options{Forget: true}, script)
 	s := harness.New(b, model.Config(modeltest.Anthropic, config))
-	s.WriteFile("a.txt", strings.Repeat("a line of a small file\n", 20))
+	s.WriteFile("a.txt", smallFile)
 	proxy := s.Connect()
 	proxy.MustCall("get_run", nil) // opens the store
 	return proxy, model
 }
 
 // cpuTime is what a process has used so far.
-func cpuTime(b *testing.B, p *harness.Process) time.Duration {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Pid()))
+func cpuTime(b *testing.B, pid int) time.Duration {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -41,8 +41,8 @@ func cpuTime(b *testing.B, p *harness.Process) time.Duration {
 }
 
 // peakMB is the most memory that a process has had resident.
-func peakMB(b *testing.B, p *harness.Process) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid()))
+func peakMB(b *testing.B, pid int) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -52,7 +52,10 @@ func peakMB(b *testing.B, p *harness.Process) float64 {
 
 func inMS(d time.Duration, count int) float64 { return d.Seconds() * 1000 / float64(count) }
 
-var readFile = modeltest.Use("read_file", `{"path":"a.txt"}`)
+var (
+	readFile  = modeltest.Use("read_file", `{"path":"a.txt"}`)
+	smallFile = strings.Repeat("a line of a small file\n", 20)
+)
 
 // repeating has each agent make the same call until its last step.
 func repeating(call modeltest.Reply, steps int) modeltest.Script {
@@ -82,12 +85,12 @@ func BenchmarkRunAgentStep(b *testing.B) {
 	}{{readFile, 20}, {readFile, 200}, {write, 20}} {
 		b.Run(fmt.Sprint(c.call.Calls[0].Name, "/", c.steps), func(b *testing.B) {
 			proxy, _ := benchProxy(b, repeating(c.call, c.steps), harness.M{"runs": harness.M{"writeRoots": []string{"."}}})
-			before := cpuTime(b, proxy.Process)
+			before := cpuTime(b, proxy.Process.Pid())
 			for b.Loop() {
 				mustComplete(b, proxy.Finish("run_agent", harness.M{"prompt": "go", "max_steps": c.steps, "write_roots": []string{"."}}))
 			}
 			b.ReportMetric(inMS(b.Elapsed(), b.N*c.steps), "ms/step")
-			b.ReportMetric(inMS(cpuTime(b, proxy.Process)-before, b.N*c.steps), "cpu-ms/step")
+			b.ReportMetric(inMS(cpuTime(b, proxy.Process.Pid())-before, b.N*c.steps), "cpu-ms/step")
 			if metrics := proxy.MustCall("fleet_status", nil).Get("metrics"); metrics.Get("steps").Int() != int64(b.N*c.steps) || metrics.Get("tool_failures").Int() > 0 {
 				b.Fatal(metrics.Raw)
 			}
@@ -109,7 +112,7 @@ func BenchmarkRunTasks(b *testing.B) {
 			for b.Loop() {
 				mustComplete(b, proxy.Finish("run_workflow", fanOut(tasks)))
 			}
-			b.ReportMetric(peakMB(b, proxy.Process), "peak-MB")
+			b.ReportMetric(peakMB(b, proxy.Process.Pid()), "peak-MB")
 		})
 	}
 }
@@ -118,18 +121,26 @@ func BenchmarkRunWaitingAgents(b *testing.B) {
 	const agents = 1000
 	for b.Loop() {
 		release := make(chan struct{})
-		proxy, model := benchProxy(b, func(*modeltest.Request) modeltest.Reply { return modeltest.Reply{Text: "done", Hold: release} },
-			harness.M{"limits": harness.M{"maxLiveTasks": agents, "tokenBudget": 100_000_000}})
-		args := fanOut(agents)
-		args["wait_secs"] = 0
-		id := proxy.MustCall("run_workflow", args).Get("run_id").Str
-		testenv.Eventually(b, "all agents to wait", func() bool { return model.Active() == agents })
-		const idle = 5 * time.Second
-		before := cpuTime(b, proxy.Process)
-		time.Sleep(idle)
-		b.ReportMetric(100*float64(cpuTime(b, proxy.Process)-before)/float64(idle), "cpu-%")
-		b.ReportMetric(peakMB(b, proxy.Process), "peak-MB")
-		close(release)
-		mustComplete(b, proxy.Finish("get_run", harness.M{"run_id": id}))
+		proxy, model := benchProxy(b, doneAfter(release), harness.M{"limits": harness.M{"maxLiveTasks": agents, "tokenBudget": 100_000_000}})
+		measureWaiting(b, proxy, proxy.Process.Pid(), model, agents, release)
 	}
+}
+
+func doneAfter(release chan struct{}) modeltest.Script {
+	return func(*modeltest.Request) modeltest.Reply { return modeltest.Reply{Text: "done", Hold: release} }
+}
+
+// measureWaiting starts agents, and reports on the process that drives them while they all wait.
+func measureWaiting(b *testing.B, proxy *harness.Session, pid int, model *modeltest.Server, agents int, release chan struct{}) {
+	args := fanOut(agents)
+	args["wait_secs"] = 0
+	id := proxy.MustCall("run_workflow", args).Get("run_id").Str
+	testenv.Eventually(b, "all agents to wait", func() bool { return model.Active() == agents })
+	const idle = 5 * time.Second
+	before := cpuTime(b, pid)
+	time.Sleep(idle)
+	b.ReportMetric(100*float64(cpuTime(b, pid)-before)/float64(idle), "cpu-%")
+	b.ReportMetric(peakMB(b, pid), "peak-MB")
+	close(release)
+	mustComplete(b, proxy.Finish("get_run", harness.M{"run_id": id}))
 }

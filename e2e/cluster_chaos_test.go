@@ -105,39 +105,3 @@ func TestClusterSurvivesEverythingAtOnce(t *testing.T) {
 		}
 	}
 }
-
-// BenchmarkClusterWorkers runs 60 tasks of five steps on workers with four slots
-// each, against a model that takes 200 ms a reply.
-func BenchmarkClusterWorkers(b *testing.B) {
-	model := modeltest.StartWith(b, modeltest.Options{Forget: true}, func(r *modeltest.Request) modeltest.Reply {
-		reply := modeltest.Say("done")
-		if r.Turn < 5 {
-			reply = modeltest.Use("list_files", nil)
-		}
-		reply.Delay = 200 * time.Millisecond
-		return reply
-	})
-	var alone time.Duration
-	for _, workers := range []int{1, 3} {
-		b.Run(fmt.Sprint(workers), func(b *testing.B) {
-			temporal := temporalConfig(testenv.Temporal(b))
-			temporal["slots"] = 4
-			s := harness.New(b, model.Config(modeltest.Anthropic, harness.M{"store": testenv.Postgres(b), "temporal": temporal, "limits": harness.M{"maxLiveTasks": 32}}))
-			for range workers {
-				s.Worker()
-			}
-			proxy := s.Connect()
-			for b.Loop() {
-				r := proxy.Finish("run_workflow", harness.M{"script": `await parallel(Array.from({length: 60}, (_, n) => () => task({prompt: "task " + n})))`})
-				if r.Get("tasks.completed").Int() != 60 {
-					b.Fatal(r.Text)
-				}
-			}
-			if took := b.Elapsed() / time.Duration(b.N); workers == 1 {
-				alone = took
-			} else if alone > 0 {
-				b.ReportMetric(float64(alone)/float64(took), "×faster")
-			}
-		})
-	}
-}
