@@ -193,7 +193,7 @@ func outage(status upstream.Status) string {
 	if status.State == upstream.Disabled && status.LastError == "" {
 		return "disabled in the config"
 	}
-	return fmt.Sprintf("down (%s): %s", status.State, firstLine(status.LastError, 200))
+	return fmt.Sprintf("down (%s): %s", status.State, task.Clip(strings.Join(strings.Fields(status.LastError), " "), 400))
 }
 
 // maySee reports whether the run's tokens allow any tool with a server's prefix.

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,7 +42,10 @@ func (d *driver) inWorktree(ctx context.Context) *result {
 	if err != nil {
 		return failed(err)
 	}
-	from := t.start(snapshot)
+	from, earlier := t.start(snapshot), snapshot
+	if d.top() && d.row.Opening > 1 {
+		earlier = cmp.Or(repo.Tip(ctx, t.Branch), snapshot)
+	}
 	root, err := repo.Worktree(ctx, t.Branch, from, d.config.Load().WorktreeSetup)
 	if err != nil {
 		return failed(err)
@@ -65,6 +69,11 @@ func (d *driver) inWorktree(ctx context.Context) *result {
 			res.Status, res.Error = task.Failed, err.Error()
 		} else {
 			d.notes.add(err.Error())
+		}
+	}
+	if earlier != snapshot { // the branch's own command would fail on what has been applied
+		if rest := repo.ApplySince(ctx, t.Branch, earlier); rest != "" {
+			d.notes.add("if you applied the branch before this resume, apply only what is new: " + rest)
 		}
 	}
 	return res

@@ -204,12 +204,30 @@ func (r *Repo) describe(ctx context.Context, branch, snapshot, label string) (*t
 	}
 	b := &task.Branch{Label: label, Name: branch, Diffstat: stat}
 	if stat != "" {
-		// Not a merge or a cherry-pick: those refuse a checkout with uncommitted
-		// changes to the same files, and a merge would commit the snapshot.
-		git := "git -C " + shellWord(r.git.dir)
-		b.Apply = fmt.Sprintf("%s diff-tree -p --binary %s %s -- | %s apply --whitespace=nowarn", git, snapshot, shellWord(branch), git)
+		b.Apply = r.applyCommand(snapshot, branch)
 	}
 	return b, nil
+}
+
+// applyCommand is not a merge or a cherry-pick: those refuse a checkout with
+// uncommitted changes to the same files, and a merge would commit the snapshot.
+func (r *Repo) applyCommand(from, branch string) string {
+	git := "git -C " + shellWord(r.git.dir)
+	return fmt.Sprintf("%s diff-tree -p --binary %s %s -- | %s apply --whitespace=nowarn", git, from, shellWord(branch), git)
+}
+
+// Tip returns a branch's commit, or "" if it cannot be found.
+func (r *Repo) Tip(ctx context.Context, branch string) string {
+	commit, _ := r.git.commit(ctx, "refs/heads/"+branch)
+	return commit
+}
+
+// ApplySince returns the command that applies what a branch has gained since it was at tip, if anything.
+func (r *Repo) ApplySince(ctx context.Context, branch, tip string) string {
+	if same, err := r.sameFiles(ctx, tip, "refs/heads/"+branch); same || err != nil {
+		return ""
+	}
+	return r.applyCommand(tip, branch)
 }
 
 // shellWord quotes s for the user's shell, if it needs that.
