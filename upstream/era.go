@@ -43,6 +43,8 @@ func (c *conn) findEra(ctx context.Context) (*agreement, error) {
 			c.s.update(func(o *offer) { o.shunsDiscover = true })
 		} else if local && err != nil && !c.isOpen() {
 			err = redial{legacyFirst}
+		} else if !local && err == nil && errors.Is(o.err, ErrUnknownOutcome) {
+			return c.confirmLegacy(ctx, agreed)
 		}
 		return agreed, err
 	case <-time.After(first):
@@ -95,8 +97,21 @@ func (c *conn) raceEras(ctx context.Context, discover *call, local bool, patienc
 		return nil, redial{legacyFirst}
 	case local && err == nil && !answered:
 		c.s.update(func(o *offer) { o.shunsDiscover = true })
+	case !local && err == nil:
+		return c.confirmLegacy(ctx, legacy)
 	}
 	return legacy, err
+}
+
+// confirmLegacy asks once more, now that the server is known to be up. The first
+// server/discover may have met a crash or a freeze, and then says nothing of its era.
+func (c *conn) confirmLegacy(ctx context.Context, legacy *agreement) (*agreement, error) {
+	ctx, cancel := context.WithTimeout(ctx, discoverPatience)
+	defer cancel()
+	if _, err := discovered(c.request(ctx, wire.MethodDiscover, nil)); err == nil {
+		return nil, redial{modernOnly}
+	}
+	return legacy, nil
 }
 
 // settlesWithin reports whether k, or else other, has its outcome within d. It leaves the outcome to be taken.

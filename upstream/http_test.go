@@ -441,6 +441,27 @@ func TestRedirectsAndSecrets(t *testing.T) {
 	})
 }
 
+// Taken for an old one, a server without sessions could never ask its client anything.
+func TestANewServerThatLosesDiscoverIsNotTakenForOld(t *testing.T) {
+	for name, lose := range map[string]func(http.ResponseWriter, *http.Request, wire.Message) bool{
+		"crash":  func(http.ResponseWriter, *http.Request, wire.Message) bool { panic(http.ErrAbortHandler) },
+		"freeze": freeze,
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T, r *rig) {
+				s := r.site(&fake{Modern: true})
+				var lost atomic.Bool
+				s.intercept(func(w http.ResponseWriter, req *http.Request, m wire.Message) bool {
+					return !lost.Swap(true) && lose(w, req, m)
+				})
+				r.start(servers{"s": s.entry()})
+				r.expect("s", Ready, 0)
+				equal(t, "modern", r.Current().byName["s"].conn.Load().agreed.Load().modern, true)
+			})
+		})
+	}
+}
+
 func TestHTTPServerThatHangsOnDiscover(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		old, cold := r.site(&fake{}), r.site(&fake{Modern: true, NoLegacy: true})
