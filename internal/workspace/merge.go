@@ -49,7 +49,7 @@ func (r *Repo) Merge(ctx context.Context, branch, snapshot string, branches []ta
 func (r *Repo) mergeOne(ctx context.Context, ours string, b task.Branch) (commit string, conflicts []string, err error) {
 	theirs, err := r.git.mustCommit(ctx, "refs/heads/"+b.Name)
 	if err != nil {
-		return "", nil, err
+		return "", nil, fmt.Errorf("%w; if the branch was deleted, restore it, or start a new run", err)
 	}
 	out, err := r.git.list(ctx, "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
 	switch code := exitCode(err); {

@@ -44,12 +44,12 @@ type handler[A, R any] func(*view, context.Context, A) (R, error)
 // An inputSchema is a tool's schema, ready to publish and to check with.
 type inputSchema struct {
 	encoded json.RawMessage
-	resolve func() (*jsonschema.Resolved, error)
+	compile func() (*task.Schema, error)
 }
 
 func newInputSchema(schema *jsonschema.Schema) inputSchema {
 	encoded, _ := json.Marshal(schema) // built here, from plain values
-	return inputSchema{encoded, sync.OnceValues(func() (*jsonschema.Resolved, error) { return schema.Resolve(nil) })}
+	return inputSchema{encoded, sync.OnceValues(func() (*task.Schema, error) { return task.CompileSchema(encoded) })}
 }
 
 // inputSchemas holds one for each argument type, since every task asks for them all.
@@ -91,15 +91,11 @@ func (s inputSchema) decode(raw json.RawMessage, args any) error {
 	if len(raw) == 0 || string(raw) == "null" {
 		raw = json.RawMessage("{}")
 	}
-	var value any
-	if err := json.Unmarshal(raw, &value); err != nil {
-		return err
-	}
-	resolved, err := s.resolve()
+	schema, err := s.compile()
 	if err != nil {
 		return err
 	}
-	if err := resolved.Validate(value); err != nil {
+	if err := schema.Validate(raw); err != nil {
 		return err
 	}
 	return json.Unmarshal(raw, args)
