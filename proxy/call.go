@@ -3,10 +3,12 @@ package proxy
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strconv"
 	"sync"
 
 	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/wire"
 	"mcp-agent-proxy/upstream"
 )
@@ -30,16 +32,20 @@ func (r *request) callTool() (json.RawMessage, error) {
 			return r.callFound(r.arguments)
 		}
 	}
-	tool, _, err := r.lookUp(r.target)
-	if err != nil {
-		return nil, err
+	tool, _, refusal := r.lookUp(r.target)
+	if refusal != nil {
+		return nil, refusal
 	}
 	if r.modern && r.header != nil {
 		if err := wire.CheckHeaders(r.header, r.msg, tool.InputSchema); err != nil {
 			return nil, err
 		}
 	}
-	return r.forwardCall(r.msg.Params)
+	result, err := r.forwardCall(r.msg.Params)
+	if errors.Is(err, upstream.ErrNotFound) {
+		err = fmt.Errorf("%w%s", err, r.suggestTool(r.target))
+	}
+	return result, err
 }
 
 // lookUp finds an upstream tool and checks the caller's right to it. An unknown
@@ -54,6 +60,17 @@ func (r *request) lookUp(name string) (tool upstream.Tool, known bool, err *wire
 		return tool, known, r.notAllowed(name, r.who.May(name, tool.Read, nil))
 	}
 	return tool, known, nil
+}
+
+// suggestTool offers the nearest name that the caller may use.
+func (r *request) suggestTool(name string) string {
+	var names []string
+	for _, t := range r.p.fleet.Current().Tools {
+		if r.who.May(t.Name, t.Read, r.p.config.Load().DeniedTools) {
+			names = append(names, t.Name)
+		}
+	}
+	return task.Suggest(name, names)
 }
 
 func (r *request) notAllowed(name string, denied bool) *wire.Error {

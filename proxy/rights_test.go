@@ -72,6 +72,14 @@ func TestALimitedTokenReachesNothingOfOtherServers(t *testing.T) {
 	expect(t, c.next(), "params.data", "of a")
 }
 
+func TestAMisspeltToolGetsOnlyANameThatItsCallerMayUse(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, namedTokens+`"deniedTools":["a__play"],`, newServer(t, "a", legacy), newServer(t, "b", legacy))
+	const call = `{"name":"a__plays"}`
+	mentions(t, r.connectAs(userToken, kinds[1], `{}`).do("tools/call", call).Get("error.message"), `did you mean "b__play"?`)
+	expect(t, r.connectAs("token-of-a", kinds[1], `{}`).do("tools/call", call), "error.message", `tool "a__plays" not found`)
+}
+
 func TestASessionBelongsToItsToken(t *testing.T) {
 	t.Parallel()
 	c := newRig(t, namedTokens).connectAs("token-of-all", kinds[1], `{}`)
@@ -139,6 +147,7 @@ func TestTheSearchCatalogKeepsTheSameRights(t *testing.T) {
 		{userToken, "call_tool", `{"name":"b__echo"}`, "deniedTools"},
 		{userToken, "call_read_tool", `{"name":"a__play"}`, "Use call_tool"},
 		{userToken, "call_tool", `{"name":"own"}`, "find_tools"},
+		{userToken, "call_tool", `{"name":"echo"}`, `did you mean "a__echo"? Search`},
 		{userToken, "call_tool", `{"name":"a__play","day":1}`, `inside "arguments"`},
 		{userToken, "call_tool", `{"name":"a__play","arguments":[]}`, "an object"},
 		{userToken, "find_tools", `{"query":1}`, "a string"},

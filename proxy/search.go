@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -122,7 +123,7 @@ func (r *request) callFound(args json.RawMessage) (json.RawMessage, error) {
 	case err != nil:
 		return toolError(err.Message), nil
 	case !known:
-		return toolError(fmt.Sprintf("No server has a tool %q. Search for it with find_tools.", name)), nil
+		return toolError(fmt.Sprintf("No server has a tool %q%s Search for it with find_tools.", name, cmp.Or(r.suggestTool(name), "."))), nil
 	case r.target == callReadTool && !tool.Read:
 		return toolError(fmt.Sprintf("%s may change things or reach outside, so call_read_tool will not run it. Use call_tool.", name)), nil
 	}

@@ -204,6 +204,8 @@ func (c *conn) answer(ctx context.Context, m wire.Message, calls []*call, idle b
 		return wire.Object(), nil
 	case wire.MethodListRoots:
 		c.wantRoots.Store(true)
+	case wire.MethodInitialize, wire.MethodDiscover: // and it will send this back too, as its answer
+		return nil, wire.Errorf(wire.CodeMethodNotFound, "it echoes what it is sent, so it is not an MCP server; check its command")
 	}
 	ask := func(caller Caller) (raw, error) {
 		c.noteElicitation(m.Params, caller)

@@ -96,20 +96,10 @@ func (f *Fleet) find(ctx context.Context, kind listKind, name string) (route, er
 }
 
 func (c *Catalog) notFound(kind listKind, name string) error {
-	hint := ""
-	if kind == tools {
-		if why := c.withheld[name]; why != "" {
-			return wordf(ErrNotFound, "tool %q %s", name, why)
-		}
-		names := make([]string, len(c.Tools))
-		for i := range c.Tools {
-			names[i] = c.Tools[i].Name
-		}
-		if len(name) <= 2*maxName {
-			hint = task.Suggest(name, names)
-		}
+	if why := c.withheld[name]; why != "" && kind == tools {
+		return wordf(ErrNotFound, "tool %q %s", name, why)
 	}
-	return fmt.Errorf("%s %q %w%s", kinds[kind].noun, task.Clip(name, 200), ErrNotFound, hint)
+	return fmt.Errorf("%s %q %w", kinds[kind].noun, task.Clip(name, 200), ErrNotFound)
 }
 
 // tryOwners makes an attempt on the owner of a URI. A server may also have

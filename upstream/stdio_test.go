@@ -151,6 +151,7 @@ func TestServersThatCannotStart(t *testing.T) {
 		"good":    r.process(&fake{}),
 		"missing": {"command": "no-such-program-anywhere"},
 		"mute":    r.process(&fake{Delay: time.Minute}, "startupTimeout", "300ms"),
+		"mirror":  {"command": "cat"},
 		"off":     {"command": "x", "disabled": true},
 		"unset":   {"command": "x", "env": M{"A": "${NOT_SET}"}},
 	})
@@ -158,12 +159,12 @@ func TestServersThatCannotStart(t *testing.T) {
 	contains(t, r.status("mute").LastError, "did not start within 300ms", "mcpServers.mute.startupTimeout")
 	r.expect("off", Disabled, 0)
 	r.expect("unset", Disabled, 0)
-	for name, why := range map[string]string{"missing": "mcpServers.missing.command", "off": "is disabled", "unset": "NOT_SET"} {
+	for name, why := range map[string]string{"missing": "mcpServers.missing.command", "mirror": "not an MCP server", "off": "is disabled", "unset": "NOT_SET"} {
 		_, err := r.try(name+"__echo", "{}")
 		fails(t, err, ErrUndelivered, why)
 	}
 	_, err := r.try("good__ecko", "{}")
-	fails(t, err, ErrNotFound, "good__echo")
+	fails(t, err, ErrNotFound, "good__ecko")
 }
 
 // probeFast makes the probes of "s" impatient. Only a server that is meant to be silent can stand that on a loaded machine.
