@@ -13,8 +13,12 @@ import (
 	"mcp-agent-proxy/internal/wire"
 )
 
-// lingerTime is how long a call that was given up excuses its server's silence.
-const lingerTime = 30 * time.Second
+const (
+	// lingerTime is how long a call that was given up excuses its server's silence.
+	lingerTime = 30 * time.Second
+	// crowd is the number of calls in flight at which more are likely to follow at once.
+	crowd = 2
+)
 
 // A transport carries the messages of one conn. It passes what arrives to
 // conn.receive, and reports its own end to conn.lose.
@@ -74,6 +78,7 @@ type call struct {
 	hangUp  func()       // set by a transport that holds a response open
 
 	sent    time.Time
+	crowded bool      // several others were in flight then
 	givenUp time.Time // guarded by conn.mu, as is expired
 	expired bool
 }
@@ -192,7 +197,7 @@ func (c *conn) begin(k *call, method string, params raw) {
 	c.mu.Lock()
 	cause := c.cause
 	if cause == nil {
-		c.calls[k.id] = k
+		c.calls[k.id], k.crowded = k, len(c.calls) >= crowd
 	}
 	c.mu.Unlock()
 	if cause != nil {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -167,6 +168,13 @@ func (t *stdio) send(k *call, m wire.Message) error {
 	if t.writing {
 		t.mu.Unlock()
 		return nil
+	}
+	if k != nil && k.crowded {
+		// Requests that are ready to run can join this write, which spares both processes a wake-up each.
+		t.writing = true
+		t.mu.Unlock()
+		runtime.Gosched()
+		t.mu.Lock()
 	}
 	batch := t.next(nil)
 	t.mu.Unlock()
