@@ -8,12 +8,12 @@ import (
 	"time"
 )
 
-// Watch polls rather than asks the system for events. A few stats a second see
+// Watch polls rather than asks the system for events. A stat a second sees
 // through atomic saves, symlinks, folders that come and go and network mounts
 // alike, and on macOS an event watch on the home directory, where one editor
 // keeps its file, would open everything in it.
 const (
-	pollEvery = 400 * time.Millisecond
+	pollEvery = time.Second
 	// settle is how long files must stay as they are before they are read.
 	settle = 100 * time.Millisecond
 )
