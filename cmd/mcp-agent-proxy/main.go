@@ -17,5 +17,6 @@ func main() {
 	workflow.Init()
 	acp.Init()
 
+	paceCollector()
 	os.Exit(execute(os.Args[1:]))
 }
