@@ -39,7 +39,7 @@ bench: build
 
 # Measures agents and workflows, in one process and on a cluster.
 bench-runs:
-	go test -run '^$$' -bench . -benchtime 3s -timeout 30m ./e2e $(BENCH_FLAGS)
+	go test -run '^$$' -bench . -benchtime 2s -count 5 -timeout 30m ./e2e $(BENCH_FLAGS)
 
 # Measures recall and the list of runs, in stores that take minutes to fill.
 bench-store:

@@ -30,8 +30,8 @@ func compare(args []string) error {
 	peerCommand := flags.String("peer", "", "shell command that starts another proxy in front of `$MCPLOAD upstream`")
 	peerURL := flags.String("peer-url", "", "its Streamable HTTP endpoint, on loopback")
 	peerToken := flags.String("peer-token", "", "its bearer token")
-	rounds := flags.Int("rounds", 5, "runs of each subject")
-	each := flags.Duration("for", 2*time.Second, "length of each load")
+	rounds := flags.Int("rounds", 15, "runs of each subject")
+	each := flags.Duration("for", time.Second, "length of each load")
 	idle := flags.Duration("idle", 15*time.Second, "how long to watch an idle proxy, once")
 	_ = flags.Parse(args) // exits on error
 	if *binary == "" || *rounds < 1 || (*peerCommand == "") != (*peerURL == "") {

@@ -11,7 +11,7 @@ import (
 const minHeapGrowth = 24 << 20
 
 // paceCollector keeps a small heap from being collected every few megabytes, which
-// costs a busy proxy a fifth of its time. A large heap keeps Go's default pace, and
+// costs a busy proxy a sixth of its time. A large heap keeps Go's default pace, and
 // a user's GOGC wins.
 func paceCollector() {
 	if os.Getenv("GOGC") != "" {
