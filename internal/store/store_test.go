@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -362,5 +363,36 @@ func BenchmarkRecentOf100000(b *testing.B) {
 		if len(must(s.Recent(b.Context(), new(""), 20))) != 20 {
 			b.Fatal("short list")
 		}
+	}
+}
+
+// Starting, ending and listing runs must cost the same however many have ended.
+func TestEverydayQueriesPassOverEndedRuns(t *testing.T) {
+	s, ctx := New("", t.TempDir()), t.Context()
+	defer func() { _ = s.Close() }()
+	check(t, s.Finish(ctx, start(t, s, opening(s, nil, 0)), Ending{Status: task.Completed}))
+	check(t, s.Reap(ctx))
+	must(s.Recent(ctx, new("someone"), 1))
+
+	db, checked := (*s.db.Load()).(*sqlite), 0
+	for _, cache := range []*prepared{db.readers, db.writer} {
+		for key := range cache.statements.Range {
+			query := key.(string)
+			for condition, index := range map[string]string{"status = 'running'": "runs_live", "owner = ": "runs_by_owner"} {
+				if !strings.HasPrefix(query, "SELECT") || !strings.Contains(query, condition) {
+					continue
+				}
+				plan := must(collect(ctx, db.pool, func(row scanner) (detail string, err error) {
+					err = row.Scan(new(int), new(int), new(int), &detail)
+					return detail, err
+				}, "EXPLAIN QUERY PLAN "+query, slices.Repeat([]any{1}, strings.Count(query, "$"))...))
+				if checked++; !strings.Contains(plan[0], index) {
+					t.Errorf("%s\nis run as %q, not with %s", query, plan, index)
+				}
+			}
+		}
+	}
+	if checked != 4 {
+		t.Errorf("%d queries were checked, want 4", checked)
 	}
 }

@@ -34,7 +34,7 @@ CREATE TABLE runs (
 CREATE INDEX runs_by_parent ON runs (parent, created_at);
 CREATE INDEX runs_by_owner ON runs (owner, created_at) WHERE parent = '';
 CREATE INDEX runs_by_root ON runs (root);
-CREATE INDEX runs_live ON runs (holder) WHERE status = 'running' AND parent = '';
+CREATE INDEX runs_live ON runs (parent) WHERE status = 'running';
 
 CREATE TABLE bodies (
     run    TEXT PRIMARY KEY REFERENCES runs ON DELETE CASCADE,

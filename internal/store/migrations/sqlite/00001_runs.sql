@@ -34,7 +34,8 @@ CREATE TABLE runs (
 CREATE INDEX runs_by_parent ON runs (parent, created_at);
 CREATE INDEX runs_by_owner ON runs (owner, created_at) WHERE parent = '';
 CREATE INDEX runs_by_root ON runs (root);
-CREATE INDEX runs_live ON runs (holder) WHERE status = 'running' AND parent = '';
+-- With status as a column, SQLite prefers this to runs_by_parent, which would read every run that has ended.
+CREATE INDEX runs_live ON runs (parent, status) WHERE status = 'running';
 
 -- The large parts of a run stand apart, so that a step does not rewrite them.
 CREATE TABLE bodies (
