@@ -87,7 +87,7 @@ func (c *Cluster) Work(ctx context.Context, driver Driver, scripts int) error {
 			WorkerStopTimeout:                  handOverWithin,
 			OnFatalError:                       fail,
 		})
-		c.register(w, driver)
+		c.register(working, w, driver)
 		if err := w.Start(); err != nil {
 			fail(err)
 			break
@@ -109,35 +109,33 @@ func (c *Cluster) Work(ctx context.Context, driver Driver, scripts int) error {
 	return c.explain(context.Cause(working))
 }
 
-func (c *Cluster) register(w worker.Worker, driver Driver) {
+func (c *Cluster) register(working context.Context, w worker.Worker, driver Driver) {
 	w.RegisterWorkflowWithOptions(runWorkflow, workflow.RegisterOptions{Name: workflowName})
 	w.RegisterActivityWithOptions(func(ctx context.Context, job run.Job) error {
-		return c.attend(ctx, job, func(pause <-chan struct{}) error { return driver.Drive(job, pause) })
+		return c.attend(ctx, working, job, func(pause <-chan struct{}) error { return driver.Drive(job, pause) })
 	}, activity.RegisterOptions{Name: driveName})
 	w.RegisterActivityWithOptions(func(ctx context.Context, job run.Job) error {
-		return c.attend(ctx, job, func(<-chan struct{}) error { return driver.Abandon(ctx, job) })
+		return c.attend(ctx, working, job, func(<-chan struct{}) error { return driver.Abandon(ctx, job) })
 	}, activity.RegisterOptions{Name: abandonName})
 }
 
 // attend heartbeats while drive lasts. The SDK ends ctx when Temporal has given
 // the job to another worker, but also when it merely cannot be reached. So that
 // only asks for a pause, which loses no work; the store's fence does the rest.
-func (c *Cluster) attend(ctx context.Context, job run.Job, drive func(pause <-chan struct{}) error) error {
-	pause, done := make(chan struct{}), make(chan error, 1)
-	go func() { done <- drive(pause) }()
-	lost, stopping := ctx.Done(), activity.GetWorkerStopChannel(ctx)
+// So does the end of working: the SDK tells activities of a stop only after its other workers have stopped.
+func (c *Cluster) attend(ctx, working context.Context, job run.Job, drive func(pause <-chan struct{}) error) error {
+	paused, pause := context.WithCancel(working)
+	defer pause()
+	defer context.AfterFunc(ctx, pause)()
+	done := make(chan error, 1)
+	go func() { done <- drive(paused.Done()) }()
 	for beat := time.Tick(heartbeatEvery / 2); ; {
 		select {
 		case <-beat:
 			activity.RecordHeartbeat(ctx)
-			continue
 		case err := <-done:
 			return c.retry(job, err)
-		case <-lost:
-		case <-stopping:
 		}
-		close(pause)
-		lost, stopping = nil, nil
 	}
 }
 
