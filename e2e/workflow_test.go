@@ -192,7 +192,7 @@ func TestWorkflowKeepsTheWorkOfATaskThatAResumeDrops(t *testing.T) {
 	l.Finish("cancel_run", harness.M{"run_id": id}) // a cluster would carry it on
 	for range 2 {
 		result := l.Finish("run_workflow", harness.M{"resume": id, "script": "return 1"})
-		l.check(result, `result = 1`, `branches.#.label = ["dropped"]`)
+		l.check(result, `result = 1`, `branches.#.label = ["dropped (from before the resume, and not used since)"]`)
 		l.shell("rm -f draft; " + result.Get("branches.0.apply").Str)
 		l.wantFile("draft", "begun")
 	}
