@@ -371,8 +371,11 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodDelete:
 		s.set(func() { s.note("DELETE") })
 	case r.Method == http.MethodGet:
-		s.set(func() { s.broadcast = send; s.note("GET") })
-		http.NewResponseController(w).Flush()
+		s.set(func() {
+			http.NewResponseController(w).Flush() // before anyone else can write
+			s.broadcast = send
+			s.note("GET")
+		})
 		<-r.Context().Done()
 	case m.IsRequest():
 		s.handle(s.hear(r.Context(), m), m, send)
