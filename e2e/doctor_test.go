@@ -53,6 +53,7 @@ func TestDoctorPassesAHealthySetup(t *testing.T) {
 }
 
 func TestDoctorGivesCauseAndNextStep(t *testing.T) {
+	testenv.Need(t, "git", "install git")
 	t.Parallel()
 	var many []string
 	for i := range 103 {

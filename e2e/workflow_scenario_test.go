@@ -55,6 +55,8 @@ func newPlayer(t *testing.T, archive *txtar.Archive) *player {
 		var err error
 		if section.Name == "config" {
 			err = json.Unmarshal(section.Data, &config)
+		} else if section.Name == "commit" { // the sections before it may need git too
+			testenv.Need(t, "git", "install git")
 		} else if name, ok := strings.CutPrefix(section.Name, "saved "); ok {
 			path := filepath.Join(t.TempDir(), name+".js")
 			saved[name], err = path, os.WriteFile(path, section.Data, 0o600)
