@@ -15,8 +15,8 @@ import (
 
 const importsModule = "mcp-agent-proxy/"
 
-// importsLeaves import nothing of this module, so any folder may import them.
-var importsLeaves = []string{"internal/task", "internal/wire", "internal/proc", "internal/search", "liveness"}
+// importsLeaves import nothing of this module but the first of them, so any folder may import them.
+var importsLeaves = []string{"internal/wait", "internal/task", "internal/wire", "internal/proc", "internal/search", "liveness"}
 
 // importsAllowed is the design's direction, bottom-up: what else each folder may
 // import of this module, besides itself. A subfolder has its parent's rights.
@@ -79,7 +79,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		allowed := []string{layer}
+		allowed := []string{layer, importsLeaves[0]}
 		if !slices.Contains(importsLeaves, layer) {
 			allowed = slices.Concat(allowed, importsLeaves, importsAllowed[layer])
 		}

@@ -15,6 +15,8 @@ package liveness
 import (
 	"context"
 	"sync"
+
+	"mcp-agent-proxy/internal/wait"
 )
 
 // A Conn is a connection that has finished its handshake.
@@ -61,7 +63,7 @@ func (s *Slot) Arm(ctx context.Context, server string, conn Conn, events chan<- 
 		case <-ctx.Done():
 		}
 		// Several of these may hold at once, so what woke the watcher decides nothing.
-		if held := s.free(w); !held || ctx.Err() != nil || isClosed(conn.Retired()) {
+		if held := s.free(w); !held || ctx.Err() != nil || wait.Ready(conn.Retired()) {
 			return
 		}
 		select {
@@ -98,13 +100,4 @@ func (s *Slot) free(w *watcher) bool {
 	}
 	s.watcher = nil
 	return true
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

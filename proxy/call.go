@@ -101,7 +101,7 @@ func (r *request) reporter() func(message string) {
 		mu.Lock()
 		defer mu.Unlock()
 		count++
-		r.Notify(wire.NotifyProgress, wire.Object(member(wire.MetaProgressToken, token),
-			member("progress", strconv.AppendInt(nil, count, 10)), member("message", wire.Quote(message))))
+		r.Notify(wire.NotifyProgress, wire.Object(wire.With(wire.MetaProgressToken, token),
+			wire.With("progress", strconv.AppendInt(nil, count, 10)), wire.With("message", wire.Quote(message))))
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"mcp-agent-proxy/internal/testenv"
+	"mcp-agent-proxy/internal/wait"
 )
 
 const legacy, modern = "2025-11-25", "2026-07-28"
@@ -35,7 +36,7 @@ func (in *inbox) put(m gjson.Result) {
 	in.lock.Lock()
 	defer in.lock.Unlock()
 	in.held = append(in.held, m)
-	wake(in.arrived)
+	wait.Wake(in.arrived)
 }
 
 // take waits for the first message that fits.

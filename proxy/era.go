@@ -39,29 +39,29 @@ func (r *request) adaptResult(result json.RawMessage) json.RawMessage {
 		if meta = wire.Delete(meta, wire.MetaServerInfo); string(meta) == "{}" {
 			meta = nil
 		}
-		changes := []wire.Member{{Key: "resultType"}, member("_meta", meta)}
+		changes := []wire.Member{{Key: "resultType"}, wire.With("_meta", meta)}
 		if isCacheable(r.msg.Method) {
-			changes = append(changes, wire.Member{Key: "ttlMs"}, wire.Member{Key: "cacheScope"})
+			changes = append(changes, wire.Without("ttlMs"), wire.Without("cacheScope"))
 		}
 		// Legacy clients reject a whole result whose structured part is no object.
 		if structured != nil && !wire.IsObject(structured) {
-			changes = append(changes, wire.Member{Key: "structuredContent"}, member("content", withText(content, structured)))
+			changes = append(changes, wire.Without("structuredContent"), wire.With("content", withText(content, structured)))
 		}
 		return wire.Edit(result, changes...)
 	}
 
-	changes := []wire.Member{member("_meta", wire.Set(meta, wire.MetaServerInfo, r.p.info))}
+	changes := []wire.Member{wire.With("_meta", wire.Set(meta, wire.MetaServerInfo, r.p.info))}
 	if resultType == nil {
-		changes = append(changes, member("resultType", wire.Quote(wire.ResultComplete)))
+		changes = append(changes, wire.With("resultType", wire.Quote(wire.ResultComplete)))
 	}
 	if theirs := wire.String(state); !r.ownState && strings.HasPrefix(theirs, statePrefix) {
-		changes = append(changes, member("requestState", wire.Quote(stateRelayed+theirs)))
+		changes = append(changes, wire.With("requestState", wire.Quote(stateRelayed+theirs)))
 	}
 	if isCacheable(r.msg.Method) && wire.String(resultType) != wire.ResultInputRequired {
 		// What a client gets depends on its token, whatever the server thought.
-		changes = append(changes, member("cacheScope", wire.Quote("private")))
+		changes = append(changes, wire.With("cacheScope", wire.Quote("private")))
 		if ttl == nil {
-			changes = append(changes, member("ttlMs", json.RawMessage("0")))
+			changes = append(changes, wire.With("ttlMs", json.RawMessage("0")))
 		}
 	}
 	return wire.Edit(result, changes...)
@@ -88,12 +88,12 @@ func withText(content, value json.RawMessage) json.RawMessage {
 }
 
 func textBlock(text string) json.RawMessage {
-	return wire.Object(member("type", wire.Quote("text")), member("text", wire.Quote(text)))
+	return wire.Object(wire.With("type", wire.Quote("text")), wire.With("text", wire.Quote(text)))
 }
 
 // toolError is a failure that the model should read, rather than its client.
 func toolError(text string) json.RawMessage {
-	return wire.Object(member("content", wire.Array([]json.RawMessage{textBlock(text)})), member("isError", json.RawMessage("true")))
+	return wire.Object(wire.With("content", wire.Array([]json.RawMessage{textBlock(text)})), wire.With("isError", json.RawMessage("true")))
 }
 
 // adaptError keeps a server's error as it is, except for the one code that differs between the eras.
@@ -102,7 +102,7 @@ func (r *request) adaptError(err error) *wire.Error {
 	switch missing := errors.Is(err, upstream.ErrNotFound); {
 	case ok:
 	case missing && (r.msg.Method == wire.MethodReadResource || r.msg.Method == wire.MethodSubscribe):
-		failure = &wire.Error{Code: wire.CodeResourceNotFound, Message: err.Error(), Data: wire.Object(member("uri", wire.Get(r.msg.Params, "uri")))}
+		failure = &wire.Error{Code: wire.CodeResourceNotFound, Message: err.Error(), Data: wire.Object(wire.With("uri", wire.Get(r.msg.Params, "uri")))}
 	case missing:
 		failure = wire.Errorf(wire.CodeInvalidParams, "%v", err)
 	default:

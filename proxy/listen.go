@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 	"mcp-agent-proxy/upstream"
 )
@@ -76,7 +77,7 @@ func (p *Proxy) allListeners() []*listener {
 }
 
 func (r *request) subscribe(l *listener, uri string) error {
-	if err := r.checkReach(wire.Object(member("uri", wire.Quote(uri)))); err != nil {
+	if err := r.checkReach(wire.Object(wire.With("uri", wire.Quote(uri)))); err != nil {
 		return err
 	}
 	if err := r.p.fleet.Subscribe(r.ctx, uri); err != nil {
@@ -148,7 +149,7 @@ func (r *request) listen() (json.RawMessage, error) {
 	filter.URIs = slices.DeleteFunc(filter.URIs, func(uri string) bool { return r.subscribe(l, uri) != nil })
 
 	mu.Lock()
-	streaming := r.ctx.Err() == nil && r.out.post(notification(wire.NotifyAcknowledged, tag(wire.Object(member("notifications", marshal(filter))))))
+	streaming := r.ctx.Err() == nil && r.out.post(notification(wire.NotifyAcknowledged, tag(wire.Object(wire.With("notifications", marshal(filter))))))
 	for _, m := range early {
 		r.out.post(m)
 	}
@@ -182,7 +183,7 @@ func (p *Proxy) onChange(c upstream.Change) {
 	}
 }
 
-func (p *Proxy) listsChanged() { wake(p.changed) }
+func (p *Proxy) listsChanged() { wait.Wake(p.changed) }
 
 // announce tells each listener when a list differs from the one that it knows.
 func (p *Proxy) announce() {

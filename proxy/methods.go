@@ -40,7 +40,7 @@ func (r *request) dispatch() (json.RawMessage, error) {
 	if r.modern {
 		switch r.msg.Method {
 		case wire.MethodDiscover:
-			return r.describe(member("supportedVersions", marshal(wire.Revisions()))), nil
+			return r.describe(wire.With("supportedVersions", marshal(wire.Revisions()))), nil
 		case wire.MethodListen:
 			return r.listen()
 		}
@@ -75,7 +75,7 @@ func (r *request) initialize() (json.RawMessage, error) {
 	if !wire.IsKnown(revision) || wire.IsModern(revision) {
 		revision = wire.LatestLegacy
 	}
-	result := r.describe(member("protocolVersion", wire.Quote(revision)), member("serverInfo", r.p.info))
+	result := r.describe(wire.With("protocolVersion", wire.Quote(revision)), wire.With("serverInfo", r.p.info))
 	s := r.session
 	s.mu.Lock()
 	first := s.revision == ""
@@ -100,9 +100,9 @@ func (r *request) describe(members ...wire.Member) json.RawMessage {
 		parts = append(parts, text)
 	}
 	if len(parts) > 0 {
-		members = append(members, member("instructions", wire.Quote(strings.Join(parts, "\n\n"))))
+		members = append(members, wire.With("instructions", wire.Quote(strings.Join(parts, "\n\n"))))
 	}
-	return wire.Object(append(members, member("capabilities", json.RawMessage(capabilities)))...)
+	return wire.Object(append(members, wire.With("capabilities", json.RawMessage(capabilities)))...)
 }
 
 // list answers with one page, because some editors read no second.
@@ -126,16 +126,16 @@ func (r *request) list() (json.RawMessage, error) {
 	case wire.MethodListTools:
 		l.saw(func(d *digest) { d.tools = v.digest.tools })
 		if r.modern {
-			return wire.Object(member("tools", v.modernTools)), nil
+			return wire.Object(wire.With("tools", v.modernTools)), nil
 		}
-		return wire.Object(member("tools", v.tools)), nil
+		return wire.Object(wire.With("tools", v.tools)), nil
 	case wire.MethodListPrompts:
 		l.saw(func(d *digest) { d.prompts = v.digest.prompts })
-		return wire.Object(member("prompts", v.prompts)), nil
+		return wire.Object(wire.With("prompts", v.prompts)), nil
 	case wire.MethodListResources: // one notice covers templates too, so neither list alone settles it
-		return wire.Object(member("resources", v.resources)), nil
+		return wire.Object(wire.With("resources", v.resources)), nil
 	}
-	return wire.Object(member("resourceTemplates", v.templates)), nil
+	return wire.Object(wire.With("resourceTemplates", v.templates)), nil
 }
 
 func (r *request) setLevel() error {

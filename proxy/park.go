@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -119,7 +120,7 @@ func (x *exchange) attend(r *request) (json.RawMessage, error) {
 		var open []wire.Member
 		x.mu.Lock()
 		for _, key := range slices.Sorted(maps.Keys(x.questions)) {
-			open = append(open, member(key, x.questions[key].body))
+			open = append(open, wire.With(key, x.questions[key].body))
 		}
 		x.mu.Unlock()
 		if len(open) == 0 {
@@ -145,7 +146,7 @@ func (x *exchange) resume(r *request, answers json.RawMessage) {
 			q.answer <- answer
 		}
 	}
-	wake(x.asked)
+	wait.Wake(x.asked)
 }
 
 func (p *Proxy) park(x *exchange) (state string, ok bool) {
@@ -191,7 +192,7 @@ func (x *exchange) Ask(ctx context.Context, method string, params json.RawMessag
 	key := "question-" + strconv.Itoa(x.count)
 	x.questions[key] = q
 	x.mu.Unlock()
-	wake(x.asked)
+	wait.Wake(x.asked)
 	defer func() {
 		x.mu.Lock()
 		defer x.mu.Unlock()
@@ -223,12 +224,4 @@ func (x *exchange) Notify(method string, params json.RawMessage) {
 		params = wire.Set(params, wire.MetaProgressToken, token)
 	}
 	r.Notify(method, params)
-}
-
-// wake signals a channel of capacity one, without blocking.
-func wake(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

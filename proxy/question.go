@@ -48,13 +48,13 @@ func (p *Proxy) answerDeadline(ctx context.Context, method string) (context.Cont
 
 // inputRequest is a question as a modern client takes it.
 func inputRequest(method string, params json.RawMessage) json.RawMessage {
-	return wire.Object(member("method", wire.Quote(method)), member("params", wire.Delete(params, "elicitationId")))
+	return wire.Object(wire.With("method", wire.Quote(method)), wire.With("params", wire.Delete(params, "elicitationId")))
 }
 
 func (r *request) inputRequired(questions []wire.Member, state string) json.RawMessage {
 	r.ownState = true
-	return wire.Object(member("resultType", wire.Quote(wire.ResultInputRequired)),
-		member("inputRequests", wire.Object(questions...)), member("requestState", wire.Quote(state)))
+	return wire.Object(wire.With("resultType", wire.Quote(wire.ResultInputRequired)),
+		wire.With("inputRequests", wire.Object(questions...)), wire.With("requestState", wire.Quote(state)))
 }
 
 // stateVisited marks the repeat of a call that a server refused until the user had visited some URLs.
@@ -68,7 +68,7 @@ func (r *request) askToVisit(demand *wire.Error) (json.RawMessage, error) {
 	}
 	var questions []wire.Member
 	for params := range wire.Elements(wire.Get(demand.Data, "elicitations")) {
-		questions = append(questions, member("visit-"+strconv.Itoa(len(questions)+1), inputRequest(wire.MethodElicit, params)))
+		questions = append(questions, wire.With("visit-"+strconv.Itoa(len(questions)+1), inputRequest(wire.MethodElicit, params)))
 	}
 	if len(questions) == 0 { // the client would repeat the call at once, for ever
 		return nil, &wire.Error{Code: wire.CodeInternal, Message: demand.Message, Data: demand.Data}

@@ -123,7 +123,7 @@ func withoutTasks(capabilities json.RawMessage) json.RawMessage {
 	} else if wire.Get(capabilities, "tasks") == nil {
 		return capabilities
 	}
-	return wire.Edit(capabilities, wire.Member{Key: "tasks"}, member("extensions", extensions))
+	return wire.Edit(capabilities, wire.Without("tasks"), wire.With("extensions", extensions))
 }
 
 func (r *request) checkModern(revision string, info json.RawMessage) *wire.Error {
@@ -151,7 +151,7 @@ func (r *request) checkModern(revision string, info json.RawMessage) *wire.Error
 
 func unsupported(revision string) *wire.Error {
 	err := wire.Errorf(wire.CodeUnsupportedVersion, "unsupported protocol version %q; use one of %s", revision, strings.Join(wire.Revisions(), ", "))
-	err.Data = wire.Object(member("supported", marshal(wire.Revisions())), member("requested", wire.Quote(revision)))
+	err.Data = wire.Object(wire.With("supported", marshal(wire.Revisions())), wire.With("requested", wire.Quote(revision)))
 	return err
 }
 

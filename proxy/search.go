@@ -29,8 +29,8 @@ func searchTools() map[string]json.RawMessage {
 		`"name":{"type":"string","description":"The tool's name, as find_tools gave it."},` +
 		`"arguments":{"type":"object","description":"The tool's arguments, following its inputSchema.","additionalProperties":true}},"required":["name"]}`
 	define := func(name, description, schema, annotations string) json.RawMessage {
-		return wire.Object(member("name", wire.Quote(name)), member("description", wire.Quote(description)),
-			member("inputSchema", json.RawMessage(schema)), member("annotations", json.RawMessage(annotations)))
+		return wire.Object(wire.With("name", wire.Quote(name)), wire.With("description", wire.Quote(description)),
+			wire.With("inputSchema", json.RawMessage(schema)), wire.With("annotations", json.RawMessage(annotations)))
 	}
 	return map[string]json.RawMessage{
 		findTools: define(findTools,
@@ -86,8 +86,8 @@ func (r *request) findTools(args json.RawMessage) json.RawMessage {
 			with = callReadTool
 		}
 		// Icons and _meta would cost the model tokens and tell it nothing.
-		found = append(found, wire.Edit(t.Definition, member("name", wire.Quote(t.Name)), member("call_with", wire.Quote(with)),
-			wire.Member{Key: "icons"}, wire.Member{Key: "_meta"}, wire.Member{Key: "execution"}))
+		found = append(found, wire.Edit(t.Definition, wire.With("name", wire.Quote(t.Name)), wire.With("call_with", wire.Quote(with)),
+			wire.Without("icons"), wire.Without("_meta"), wire.Without("execution")))
 		if len(found) == min(in.Limit, maxFound) {
 			break
 		}
@@ -98,8 +98,8 @@ func (r *request) findTools(args json.RawMessage) json.RawMessage {
 	} else if len(found) == 0 {
 		hint = wire.Quote("Nothing matches. Try other words, or a server's name: " + strings.Join(slices.Sorted(maps.Keys(v.servers)), ", ") + ".")
 	}
-	value := wire.Object(member("tools", wire.Array(found)), member("hint", hint))
-	return wire.Object(member("content", withText(nil, value)), member("structuredContent", value))
+	value := wire.Object(wire.With("tools", wire.Array(found)), wire.With("hint", hint))
+	return wire.Object(wire.With("content", withText(nil, value)), wire.With("structuredContent", value))
 }
 
 // callFound forwards call_tool or call_read_tool as the call that it wraps, with its progress, questions and cancellation.
@@ -127,5 +127,5 @@ func (r *request) callFound(args json.RawMessage) (json.RawMessage, error) {
 	case r.target == callReadTool && !tool.Read:
 		return toolError(fmt.Sprintf("%s may change things or reach outside, so call_read_tool will not run it. Use call_tool.", name)), nil
 	}
-	return r.forwardCall(wire.Edit(r.msg.Params, member("name", wire.Quote(name)), member("arguments", inner)))
+	return r.forwardCall(wire.Edit(r.msg.Params, wire.With("name", wire.Quote(name)), wire.With("arguments", inner)))
 }

@@ -163,10 +163,6 @@ func (s *session) ask(ctx context.Context, r *request, method string, params jso
 	s.mu.Lock()
 	delete(s.questions, string(id))
 	s.mu.Unlock()
-	r.Notify(wire.NotifyCancelled, wire.Object(member("requestId", id), member("reason", wire.Quote(err.Error()))))
+	r.Notify(wire.NotifyCancelled, wire.Object(wire.With("requestId", id), wire.With("reason", wire.Quote(err.Error()))))
 	return nil, err
-}
-
-func member(key string, value json.RawMessage) wire.Member {
-	return wire.Member{Key: key, Value: value}
 }

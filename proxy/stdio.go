@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -101,7 +102,7 @@ func (c *stdioConn) read() {
 			work()
 		}
 		if c.busy.Add(-1) == 0 {
-			wake(c.idle)
+			wait.Wake(c.idle)
 		}
 		if work != nil && !c.awaitTurn() {
 			return

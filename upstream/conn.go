@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -104,7 +105,7 @@ func (c *conn) ID() uint64               { return c.id }
 func (c *conn) Closed() <-chan struct{}  { return c.closed }
 func (c *conn) Retired() <-chan struct{} { return c.retired }
 
-func (c *conn) isOpen() bool { return c != nil && !isClosed(c.closed) }
+func (c *conn) isOpen() bool { return c != nil && !wait.Ready(c.closed) }
 
 // lose ends the conn. The first cause counts.
 func (c *conn) lose(cause error) {
@@ -137,9 +138,9 @@ func (c *conn) live() {
 	if c.outlastsItself() {
 		c.drain()
 	}
-	read := c.t.close(isClosed(c.retired))
+	read := c.t.close(wait.Ready(c.retired))
 	c.err = c.cause
-	if p, ok := c.t.(*stdio); ok && !isClosed(c.retired) {
+	if p, ok := c.t.(*stdio); ok && !wait.Ready(c.retired) {
 		c.err = p.withLastWords(c.cause)
 	}
 	c.mu.Lock()
@@ -169,7 +170,7 @@ func (c *conn) drain() {
 		if len(calls) == 0 {
 			return
 		}
-		sleep(c.s.ctx, 250*time.Millisecond)
+		wait.Sleep(c.s.ctx, 250*time.Millisecond)
 	}
 }
 
@@ -279,7 +280,7 @@ func (c *conn) sendCancel(k *call) {
 		defer k.hangUp()
 	}
 	if k.hangUp == nil || !c.agreed.Load().modern { // on modern HTTP, hanging up says it
-		c.notify(c.ctx, wire.NotifyCancelled, wire.Object(member("requestId", k.wireID())))
+		c.notify(c.ctx, wire.NotifyCancelled, wire.Object(wire.With("requestId", k.wireID())))
 	}
 }
 
@@ -327,46 +328,4 @@ func (c *conn) notify(ctx context.Context, method string, params raw) {
 	if err := c.tell(ctx, wire.Message{Method: method, Params: params}); err != nil {
 		c.s.debug("could not send "+method, err)
 	}
-}
-
-func member(key string, value raw) wire.Member { return wire.Member{Key: key, Value: value} }
-
-func isTrue(v raw) bool { return string(v) == "true" }
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
-// wake signals a channel of capacity one, without blocking.
-func wake(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	return !waitFor(ctx, nil, d) && ctx.Err() == nil
-}
-
-// waitFor reports whether c was ready within d, and before ctx ended.
-func waitFor(ctx context.Context, c <-chan struct{}, d time.Duration) bool {
-	if isClosed(c) {
-		return true
-	}
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-c:
-		return true
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return false
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -195,7 +196,7 @@ func (f *fake) handle(ctx context.Context, m wire.Message, send func(wire.Messag
 	case m.Method == wire.MethodDiscover && f.Modern:
 		reply.Result = jsonf(`{"supportedVersions":["2026-07-28"],%s}`, capabilities)
 	case m.Method == wire.MethodInitialize && !f.NoLegacy:
-		sleep(ctx, f.Delay)
+		wait.Sleep(ctx, f.Delay)
 		reply.Result = jsonf(`{"protocolVersion":%s,%s}`, params.Get("protocolVersion").Raw, capabilities)
 	case slices.Contains([]string{wire.MethodPing, wire.MethodSetLevel, wire.MethodSubscribe, wire.MethodUnsubscribe}, m.Method):
 	case m.Method == wire.MethodListen:
@@ -271,12 +272,12 @@ func (f *fake) call(ctx context.Context, m wire.Message, send func(wire.Message)
 	}
 	if pause := args.Get("after").Str; pause != "" {
 		d, _ := time.ParseDuration(pause)
-		if !sleep(ctx, d) {
+		if !wait.Sleep(ctx, d) {
 			f.set(func() { f.note("gave up") })
 			return nil, nil
 		}
 	}
-	for file := args.Get("until").Str; file != "" && sleep(ctx, 10*time.Millisecond); {
+	for file := args.Get("until").Str; file != "" && wait.Sleep(ctx, 10*time.Millisecond); {
 		if _, err := os.Stat(file); err == nil {
 			break
 		}

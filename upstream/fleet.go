@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -60,13 +61,13 @@ func NewFleet(o Options) *Fleet {
 	version := cmp.Or(o.Version, "unknown")
 	f := &Fleet{
 		log: cmp.Or(o.Log, zap.NewNop()), onCall: o.OnCall, id: rand.Text(), userAgent: "mcp-agent-proxy/" + version,
-		info:          wire.Object(member("name", wire.Quote("mcp-agent-proxy")), member("version", wire.Quote(version))),
+		info:          wire.Object(wire.With("name", wire.Quote("mcp-agent-proxy")), wire.With("version", wire.Quote(version))),
 		dial:          (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 		wallClock:     func() time.Time { return time.Now().Round(0) },
 		stale:         make(chan struct{}, 1),
 		subscriptions: map[string]*subscription{},
 	}
-	f.ownMeta = wire.Object(member(wire.MetaProtocolVersion, wire.Quote(wire.Latest)), member(wire.MetaClientInfo, f.info), member(wire.MetaClientCapabilities, wire.Object()))
+	f.ownMeta = wire.Object(wire.With(wire.MetaProtocolVersion, wire.Quote(wire.Latest)), wire.With(wire.MetaClientInfo, f.info), wire.With(wire.MetaClientCapabilities, wire.Object()))
 	f.config.Store(&config.Config{})
 	f.watchers.Store(new([]*func(Change)))
 	f.ctx, f.stop = context.WithCancel(context.Background())
@@ -99,7 +100,7 @@ func (f *Fleet) Apply(cfg *config.Config) {
 		}
 	}
 	f.catalog.Store(nil)
-	wake(f.stale)
+	wait.Wake(f.stale)
 	for name, old := range before {
 		if f.servers[name] != old {
 			old.stop()
@@ -192,7 +193,7 @@ func (f *Fleet) Current() *Catalog {
 func (f *Fleet) Catalog(ctx context.Context) *Catalog {
 	for _, s := range f.Current().servers {
 		if !s.cached {
-			waitFor(ctx, s.tried, firstListTime-time.Since(s.since))
+			wait.For(ctx, s.tried, firstListTime-time.Since(s.since))
 		}
 	}
 	return f.Current()
@@ -230,7 +231,7 @@ func refresh(ctx context.Context, servers []*server, kind listKind, missing bool
 		}
 	}
 	for _, r := range rounds {
-		waitFor(ctx, r.done, freshListTime-time.Since(r.asked))
+		wait.For(ctx, r.done, freshListTime-time.Since(r.asked))
 	}
 }
 
@@ -238,7 +239,7 @@ func (f *Fleet) invalidate() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.catalog.Store(nil)
-	wake(f.stale)
+	wait.Wake(f.stale)
 }
 
 // announce tells the watchers which lists differ, once for all changes that come together.
@@ -248,10 +249,10 @@ func (f *Fleet) announce() {
 		case <-f.stale:
 		case <-f.ctx.Done():
 		}
-		if !sleep(f.ctx, coalesceTime) {
+		if !wait.Sleep(f.ctx, coalesceTime) {
 			return
 		}
-		isClosed(f.stale) // takes the signal of those changes away
+		wait.Ready(f.stale) // takes the signal of those changes away
 		now := f.Current()
 		for _, method := range now.differences(told) {
 			f.emit(Change{Kind: ListChanged, Method: method})

@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -34,7 +35,7 @@ func (f *Fleet) CallTool(ctx context.Context, name string, args json.RawMessage)
 	if !wire.Valid(args) { // it would break the framing of other calls
 		return nil, wordf(ErrUndelivered, "the arguments of %q are not valid JSON", name)
 	}
-	return f.Forward(ctx, wire.MethodCallTool, wire.Object(member("name", wire.Quote(name)), member("arguments", args)), nil)
+	return f.Forward(ctx, wire.MethodCallTool, wire.Object(wire.With("name", wire.Quote(name)), wire.With("arguments", args)), nil)
 }
 
 // Forward sends tools/call, prompts/get, resources/read or completion/complete
@@ -62,10 +63,10 @@ func (f *Fleet) Forward(ctx context.Context, method string, params json.RawMessa
 	case wire.MethodCallTool:
 		return f.callTool(ctx, r, wire.String(name))
 	case wire.MethodGetPrompt:
-		return f.forwardPrompt(ctx, r, wire.String(name), func(original raw) wire.Member { return member("name", original) })
+		return f.forwardPrompt(ctx, r, wire.String(name), func(original raw) wire.Member { return wire.With("name", original) })
 	case wire.MethodReadResource:
 		return f.tryOwners(ctx, wire.String(uri), func(to route) (raw, error) {
-			result, err := f.forwardSafe(ctx, r, to, member("uri", wire.Quote(to.original)))
+			result, err := f.forwardSafe(ctx, r, to, wire.With("uri", wire.Quote(to.original)))
 			if err == nil && to.original != wire.String(uri) {
 				result = withURI(result, to.original, uri)
 			}
@@ -74,14 +75,14 @@ func (f *Fleet) Forward(ctx context.Context, method string, params json.RawMessa
 	case wire.MethodComplete:
 		if wire.String(wire.Get(ref, "type")) == "ref/prompt" {
 			return f.forwardPrompt(ctx, r, wire.String(wire.Get(ref, "name")), func(original raw) wire.Member {
-				return member("ref", wire.Set(ref, "name", original))
+				return wire.With("ref", wire.Set(ref, "name", original))
 			})
 		}
 		if uri = wire.Get(ref, "uri"); !isString(uri) {
 			return nil, wire.Errorf(wire.CodeInvalidParams, `%s needs params.ref, of type "ref/prompt" with a name or "ref/resource" with a uri`, method)
 		}
 		return f.tryOwners(ctx, wire.String(uri), func(to route) (raw, error) {
-			return f.forwardSafe(ctx, r, to, member("ref", wire.Set(ref, "uri", wire.Quote(to.original))))
+			return f.forwardSafe(ctx, r, to, wire.With("ref", wire.Set(ref, "uri", wire.Quote(to.original))))
 		})
 	}
 	return nil, wire.Errorf(wire.CodeMethodNotFound, "method %q is not forwarded", method)
@@ -106,7 +107,7 @@ func (f *Fleet) callTool(ctx context.Context, r *request, name string) (raw, err
 			}
 			to.catalog, to.tool = now, t
 		}
-		return c.converse(ctx, r, member("name", wire.Quote(to.original)), to.tool.InputSchema)
+		return c.converse(ctx, r, wire.With("name", wire.Quote(to.original)), to.tool.InputSchema)
 	})
 	if f.onCall != nil {
 		failed := err != nil || wire.MayHave(result, "isError") && isTrue(wire.Get(result, "isError"))
@@ -181,8 +182,8 @@ func (f *Fleet) deliver(ctx context.Context, to *route, safe bool, attempt func(
 			again = again && to.server != nil
 		}
 		if !lost.final && c.isOpen() {
-			wake(c.suspect)
-			if again && !waitFor(ctx, c.closed, minBackoff) && ctx.Err() != nil {
+			wait.Wake(c.suspect)
+			if again && !wait.For(ctx, c.closed, minBackoff) && ctx.Err() != nil {
 				return nil, ctx.Err()
 			}
 		}
@@ -213,7 +214,7 @@ func (c *conn) converse(ctx context.Context, r *request, subject wire.Member, sc
 			})
 		}
 	}
-	changes := append(make([]wire.Member, 0, 4), subject, wire.Member{Key: "_meta"})
+	changes := append(make([]wire.Member, 0, 4), subject, wire.Without("_meta"))
 	for range maxRounds {
 		k := c.newCall()
 		k.caller, k.schema = r.caller, schema
@@ -227,7 +228,7 @@ func (c *conn) converse(ctx context.Context, r *request, subject wire.Member, sc
 		if err != nil {
 			return nil, err
 		}
-		changes = append(changes[:2], member("inputResponses", answers), member("requestState", wire.Get(result, "requestState")))
+		changes = append(changes[:2], wire.With("inputResponses", answers), wire.With("requestState", wire.Get(result, "requestState")))
 	}
 	return nil, wire.Errorf(wire.CodeInternal, "server %q still asks for input after %d rounds", c.s.name, maxRounds)
 }
@@ -255,8 +256,8 @@ func (c *conn) translateMeta(r *request, k *call, modern bool) raw {
 			}
 		}
 	}
-	meta := wire.Edit(r.meta, member(wire.MetaProgressToken, token), member(wire.MetaProtocolVersion, version),
-		member(wire.MetaClientInfo, info), member(wire.MetaClientCapabilities, capabilities), member(wire.MetaLogLevel, level))
+	meta := wire.Edit(r.meta, wire.With(wire.MetaProgressToken, token), wire.With(wire.MetaProtocolVersion, version),
+		wire.With(wire.MetaClientInfo, info), wire.With(wire.MetaClientCapabilities, capabilities), wire.With(wire.MetaLogLevel, level))
 	if string(meta) == "{}" {
 		return nil
 	}
@@ -275,10 +276,10 @@ func (c *conn) askAll(ctx context.Context, caller Caller, questions raw) (raw, e
 		if err != nil {
 			return nil, err
 		}
-		answers = append(answers, member(key, answer))
+		answers = append(answers, wire.With(key, answer))
 	}
 	if answers == nil { // the server only wants to be called again
-		if !sleep(ctx, minBackoff) {
+		if !wait.Sleep(ctx, minBackoff) {
 			return nil, ctx.Err()
 		}
 		return nil, nil

@@ -158,7 +158,7 @@ func (c *conn) hello() raw {
 	} else if revision >= wire.Rev20250618 {
 		capabilities = `{"roots":{"listChanged":true},"sampling":{},"elicitation":{}}`
 	}
-	return wire.Object(member("protocolVersion", wire.Quote(revision)), member("capabilities", raw(capabilities)), member("clientInfo", c.s.f.info))
+	return wire.Object(wire.With("protocolVersion", wire.Quote(revision)), wire.With("capabilities", raw(capabilities)), wire.With("clientInfo", c.s.f.info))
 }
 
 func agree(revision string, modern bool, result raw) *agreement {

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 	"mcp-agent-proxy/upstream/oauth"
 )
@@ -195,7 +196,7 @@ func TestLongCallAndItsCancellation(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		var second sync.WaitGroup
 		second.Go(func() {
-			for sleep(ctx, time.Second) {
+			for wait.Sleep(ctx, time.Second) {
 				r.callAs(&client{name: "2"}, "s__echo", "{}")
 			}
 		})

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -74,7 +75,7 @@ func (c *conn) relist(kind listKind, pause time.Duration) *round {
 		l.next, l.hurry = r, make(chan struct{}, 1)
 	}
 	if pause == 0 {
-		wake(l.hurry)
+		wait.Wake(l.hurry)
 	}
 	return r
 }
@@ -84,7 +85,7 @@ func (l *lister) pending() *round {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.next != nil {
-		wake(l.hurry)
+		wait.Wake(l.hurry)
 		return l.next
 	}
 	return l.running
@@ -115,7 +116,7 @@ func (c *conn) runLister(kind listKind) {
 	for pause := coalesceTime; l.next != nil; {
 		hurry := l.hurry
 		l.mu.Unlock()
-		waitFor(c.ctx, hurry, pause)
+		wait.For(c.ctx, hurry, pause)
 		l.mu.Lock()
 		l.running, l.next = l.next, nil
 		l.mu.Unlock()
@@ -167,7 +168,7 @@ func (c *conn) readList(kind listKind) (definitions []raw, warning string, err e
 		case len(cursors) >= maxPages || size > wire.MaxMessage:
 			return definitions, fmt.Sprintf("%s is longer than %d pages or %d MiB, so the rest is left out", about.method, maxPages, wire.MaxMessage>>20), nil
 		}
-		cursors[string(cursor)], params = true, wire.Object(member("cursor", cursor))
+		cursors[string(cursor)], params = true, wire.Object(wire.With("cursor", cursor))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -29,7 +30,7 @@ func (c *conn) probe() {
 		every, timeout := cmp.Or(settings.ProbeEvery, defaultProbeEvery), cmp.Or(settings.ProbeTimeout, defaultProbeTimeout)
 		began, answers := c.s.f.wallClock(), c.answers.Load()
 		if !atOnce {
-			waitFor(c.ctx, c.suspect, every)
+			wait.For(c.ctx, c.suspect, every)
 		}
 		if c.answers.Load() != answers {
 			misses = 0

@@ -22,6 +22,7 @@ type entry struct {
 // A shape says which type each of the known members of an object has. Others pass as they are.
 type shape map[string]func(raw) bool
 
+func isTrue(v raw) bool   { return string(v) == "true" }
 func isString(v raw) bool { return len(v) > 0 && v[0] == '"' }
 func isArray(v raw) bool  { return len(v) > 0 && v[0] == '[' }
 func isBool(v raw) bool   { return isTrue(v) || string(v) == "false" }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -59,12 +60,12 @@ func (f *Fleet) look(ctx context.Context, kind listKind, name string) (route, bo
 	claimants := to.catalog.claimants(kind, name)
 	// One server that never starts must not hold up what another has by now.
 	for starting := true; starting && ctx.Err() == nil; {
-		starting = slices.ContainsFunc(claimants, func(s *server) bool { return !isClosed(s.tried) })
+		starting = slices.ContainsFunc(claimants, func(s *server) bool { return !wait.Ready(s.tried) })
 		if to, ok = f.Current().route(kind, name); ok {
 			return to, true
 		}
 		if starting {
-			sleep(ctx, coalesceTime/5)
+			wait.Sleep(ctx, coalesceTime/5)
 		}
 	}
 	refresh(ctx, claimants, kind, true)

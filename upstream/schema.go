@@ -27,12 +27,12 @@ func objectSchema(schema raw) (raw, bool) {
 	case wire.String(stated) == "object":
 	case wire.IsNull(stated), string(stated) == `""`, strings.EqualFold(wire.String(stated), "object"),
 		slices.ContainsFunc(slices.Collect(wire.Elements(stated)), oneOf("object")):
-		changes = append(changes, member("type", wire.Quote("object")))
+		changes = append(changes, wire.With("type", wire.Quote("object")))
 	default:
 		return nil, false
 	}
 	for _, key := range rootShape.misfits(schema) {
-		changes = append(changes, wire.Member{Key: key})
+		changes = append(changes, wire.Without(key))
 	}
 	var properties []wire.Member
 	mended := false
@@ -44,10 +44,10 @@ func objectSchema(schema raw) (raw, bool) {
 				property = raw(`{}`)
 			}
 		}
-		properties = append(properties, member(name, property))
+		properties = append(properties, wire.With(name, property))
 	}
 	if mended {
-		changes = append(changes, member("properties", wire.Object(properties...)))
+		changes = append(changes, wire.With("properties", wire.Object(properties...)))
 	}
 	if changes == nil {
 		return schema, true

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/wait"
 )
 
 const (
@@ -164,7 +165,7 @@ func (s *server) ready(ctx context.Context) (*conn, error) {
 		case late:
 			return nil, undelivered(errors.New("is still starting")).forGood()
 		}
-		wake(s.wanted)
+		wait.Wake(s.wanted)
 		select {
 		case <-changed:
 		case <-s.ctx.Done():

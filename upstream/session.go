@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -36,12 +37,12 @@ func (c *conn) listen(ctx context.Context) {
 	if t, ok := c.t.(*streamable); ok && !agreed.modern {
 		tried := make(chan struct{})
 		c.spawn(func() { t.listen(sync.OnceFunc(func() { close(tried) })) })
-		waitFor(ctx, tried, streamTime)
+		wait.For(ctx, tried, streamTime)
 	}
 	var filter []wire.Member
 	for _, list := range []string{"tools", "prompts", "resources"} {
 		if agreed.modern && agreed.can(list, "listChanged") {
-			filter = append(filter, member(list+"ListChanged", raw("true")))
+			filter = append(filter, wire.With(list+"ListChanged", raw("true")))
 		}
 	}
 	if filter != nil {
@@ -63,7 +64,7 @@ func (c *conn) subscription(filter raw, resumed func()) (first <-chan error, sto
 		once.Do(func() { verdict <- err; told = true })
 		return told
 	}
-	params := wire.Object(member("notifications", filter), member("_meta", c.s.f.ownMeta))
+	params := wire.Object(wire.With("notifications", filter), wire.With("_meta", c.s.f.ownMeta))
 	attempt := func() (again bool) {
 		var declined atomic.Bool
 		k := c.newCall()
@@ -103,13 +104,13 @@ func (c *conn) follow(ctx context.Context, uri string) error {
 		if c.session.following[uri] != nil {
 			return nil
 		}
-		params := wire.Object(member("uri", wire.Quote(uri)))
+		params := wire.Object(wire.With("uri", wire.Quote(uri)))
 		stop := func() { c.tidy(wire.MethodUnsubscribe, params) }
 		if !c.agreed.Load().modern {
 			_, err = c.request(ctx, wire.MethodSubscribe, params)
 		} else {
 			var first <-chan error
-			first, stop = c.subscription(wire.Object(member("resourceSubscriptions", wire.Array([]raw{wire.Quote(uri)}))), func() {})
+			first, stop = c.subscription(wire.Object(wire.With("resourceSubscriptions", wire.Array([]raw{wire.Quote(uri)}))), func() {})
 			select {
 			case err = <-first:
 			case <-ctx.Done():
@@ -163,7 +164,7 @@ func (c *conn) setLevel(ctx context.Context, choose func() string) {
 		if level != "" && !agreed.modern && agreed.can("logging") && (now == nil || *now != level) {
 			ctx, cancel := context.WithTimeout(ctx, sideListTime) // a busy server still takes it before the next call
 			defer cancel()
-			if _, err := c.request(ctx, wire.MethodSetLevel, wire.Object(member("level", wire.Quote(level)))); err != nil {
+			if _, err := c.request(ctx, wire.MethodSetLevel, wire.Object(wire.With("level", wire.Quote(level)))); err != nil {
 				c.s.debug("could not set the log level", err)
 			}
 			c.session.level.Store(&level)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -31,7 +32,7 @@ func (t *sse) read() {
 		return
 	}
 	err = t.readEvents(resp.Body, nil, func(event wire.Event) {
-		if event.Name != "endpoint" || isClosed(t.named) {
+		if event.Name != "endpoint" || wait.Ready(t.named) {
 			return
 		}
 		endpoint, err := resp.Request.URL.Parse(strings.TrimSpace(string(event.Data)))

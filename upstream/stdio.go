@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"mcp-agent-proxy/internal/proc"
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -80,7 +81,7 @@ func (t *stdio) watch() {
 	case <-t.process.Done():
 	case <-t.broken:
 	}
-	if !waitFor(t.c.ctx, t.process.Done(), lastOutput) {
+	if !wait.For(t.c.ctx, t.process.Done(), lastOutput) {
 		t.c.lose(errors.New("closed its standard input or output"))
 	} else if err := t.process.Err(); err != nil {
 		t.c.lose(fmt.Errorf("exited (%w)", err))
@@ -90,7 +91,7 @@ func (t *stdio) watch() {
 }
 
 func (t *stdio) readStdout() {
-	defer wake(t.broken)
+	defer wait.Wake(t.broken)
 	defer close(t.stdoutDone)
 	for lines := wire.NewLineReader(t.process.Stdout); ; {
 		if line, err := lines.Next(); err == nil {
@@ -147,9 +148,9 @@ func (t *stdio) send(k *call, m wire.Message) error {
 	t.mu.Lock()
 	if k != nil {
 		// A request that a dying process swallows would have an unknown outcome.
-		if k.sent.Sub(t.lastSent) >= checkAfter && (isClosed(t.process.Done()) || isBeingKilled(t.process.Pid())) {
+		if k.sent.Sub(t.lastSent) >= checkAfter && (wait.Ready(t.process.Done()) || isBeingKilled(t.process.Pid())) {
 			t.shut = true
-			wake(t.broken)
+			wait.Wake(t.broken)
 		}
 		t.lastSent = k.sent
 	}
@@ -210,7 +211,7 @@ func (t *stdio) writeOn(batch []byte, from int) {
 		t.mu.Lock()
 		if err != nil {
 			t.shut, t.unwritten = true, int64(len(batch)-from-n)
-			wake(t.broken)
+			wait.Wake(t.broken)
 		}
 		batch = t.next(batch)
 		t.mu.Unlock()
@@ -236,8 +237,8 @@ func (t *stdio) close(gently bool) (read int64) {
 		defer t.stdin.Close()
 	}
 	t.process.Stop(grace)
-	ended := waitFor(context.Background(), t.stdoutDone, lastOutput)
-	waitFor(context.Background(), t.stderrDone, lastOutput)
+	ended := wait.For(context.Background(), t.stdoutDone, lastOutput)
+	wait.For(context.Background(), t.stderrDone, lastOutput)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"mcp-agent-proxy/internal/testenv"
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -170,7 +171,7 @@ func TestServersThatCannotStart(t *testing.T) {
 // probeFast makes the probes of "s" impatient. Only a server that is meant to be silent can stand that on a loaded machine.
 func (r *rig) probeFast(entries servers) {
 	r.Apply(r.load(entries, M{"liveness": M{"probeEvery": "100ms", "probeTimeout": "100ms"}}))
-	wake(r.Current().byName["s"].conn.Load().suspect)
+	wait.Wake(r.Current().byName["s"].conn.Load().suspect)
 }
 
 func TestBusyServerIsSpared(t *testing.T) {
@@ -199,7 +200,7 @@ func TestMessageLimit(t *testing.T) {
 	}
 	_, err = r.try("s__big", fmt.Sprintf(`{"size":%d}`, wire.MaxMessage))
 	fails(t, err, ErrUnknownOutcome, "64 MiB")
-	_, err = r.CallTool(t.Context(), "s__echo", wire.Object(member("a", result), member("b", wire.Quote(strings.Repeat("x", 200)))))
+	_, err = r.CallTool(t.Context(), "s__echo", wire.Object(wire.With("a", result), wire.With("b", wire.Quote(strings.Repeat("x", 200)))))
 	fails(t, err, ErrUndelivered, "64 MiB")
 	r.call("s__echo", "{}")
 	r.expect("s", Ready, 0)

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -104,7 +105,7 @@ func (t *streamable) readAnswer(ctx context.Context, k *call, body io.ReadCloser
 	var at cursor
 	err := t.readUntilSettled(k, body, &at)
 	for tries := 0; err != nil && at.id != "" && !t.c.agreed.Load().modern && tries < maxResumes; tries++ {
-		if !sleep(ctx, cmp.Or(at.retry, minBackoff<<tries)) {
+		if !wait.Sleep(ctx, cmp.Or(at.retry, minBackoff<<tries)) {
 			break
 		}
 		before := at.id
@@ -188,9 +189,9 @@ func (t *streamable) listen(tried func()) {
 			everOpen = true
 			err = t.readEvents(body, nil, at.advance)
 			_ = body.Close()
-			sleep(t.c.ctx, at.retry)
+			wait.Sleep(t.c.ctx, at.retry)
 		} else if everOpen {
-			wake(t.c.suspect) // a probe tells whether the server or the session is gone
+			wait.Wake(t.c.suspect) // a probe tells whether the server or the session is gone
 		}
 		t.c.s.debug("the stream of notifications ended", err)
 		return true

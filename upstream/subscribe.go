@@ -86,7 +86,7 @@ func (f *Fleet) resourceUpdated(server string, params raw) {
 			continue
 		}
 		change := Change{Kind: ResourceUpdated, Method: wire.NotifyResourceUpdated, Server: server, URI: uri,
-			Params: wire.Edit(params, member("uri", wire.Quote(uri+rest)), member("_meta", meta))}
+			Params: wire.Edit(params, wire.With("uri", wire.Quote(uri+rest)), wire.With("_meta", meta))}
 		if rest == "" {
 			exact = append(exact, change)
 		} else if strings.HasSuffix(uri, "/") || strings.ContainsAny(rest[:1], "/#?") {

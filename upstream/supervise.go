@@ -11,6 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"go.uber.org/zap"
 
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/liveness"
 	"mcp-agent-proxy/upstream/oauth"
 )
@@ -125,10 +126,10 @@ func (c *conn) prepare(ctx context.Context) error {
 	})
 	if c.s.conn.Load() == nil { // after a crash, the old lists will do, and calls are waiting
 		for _, r := range rounds {
-			waitFor(side, r.done, sideListTime)
+			wait.For(side, r.done, sideListTime)
 		}
 	}
-	waitFor(side, restored, sideListTime)
+	wait.For(side, restored, sideListTime)
 	if !c.isOpen() {
 		return c.cause
 	}
@@ -182,7 +183,7 @@ func awaitLoss(ctx context.Context, events <-chan liveness.Event, id uint64) boo
 }
 
 func (v *supervisor) down(err error, wasReady bool) {
-	isClosed(v.wanted) // takes an old signal away; whoever still waits gives a new one
+	wait.Ready(v.wanted) // takes an old signal away; whoever still waits gives a new one
 	repeated := false
 	v.change(func() {
 		repeated = !wasReady && v.lastErr != nil && v.lastErr.Error() == err.Error()
@@ -208,9 +209,9 @@ func (v *supervisor) down(err error, wasReady bool) {
 // pause waits out the backoff, or less if a call is waiting.
 func (v *supervisor) pause() {
 	began, pause := time.Now(), v.backoff.NextBackOff()
-	for waitFor(v.ctx, v.wanted, pause-time.Since(began)) {
+	for wait.For(v.ctx, v.wanted, pause-time.Since(began)) {
 		if time.Since(v.downSince) <= outagePatience || time.Since(v.lastDemand) >= demandEvery {
-			sleep(v.ctx, min(pause, demandPause)-time.Since(began))
+			wait.Sleep(v.ctx, min(pause, demandPause)-time.Since(began))
 			v.lastDemand = time.Now()
 			return
 		}
@@ -225,7 +226,7 @@ func (v *supervisor) pause() {
 // a server may refuse good credentials for a while, a call tries it now and then, too.
 func (v *supervisor) awaitLogin(earlier string) {
 	for began := time.Now(); v.ctx.Err() == nil; {
-		wanted := waitFor(v.ctx, v.wanted, loginCheckEvery)
+		wanted := wait.For(v.ctx, v.wanted, loginCheckEvery)
 		if v.loginStamp() != earlier || wanted && time.Since(began) >= maxBackoff {
 			return
 		}
@@ -256,7 +257,7 @@ func (c *conn) persist(ctx context.Context, attempt func() (again bool)) {
 		if time.Since(began) >= outagePatience { // gateways end a quiet stream every minute or so
 			pauses.Reset()
 		}
-		if !sleep(ctx, pauses.NextBackOff()) {
+		if !wait.Sleep(ctx, pauses.NextBackOff()) {
 			return
 		}
 	}

@@ -116,6 +116,12 @@ type Member struct {
 	Value json.RawMessage
 }
 
+// With returns a member.
+func With(key string, value json.RawMessage) Member { return Member{key, value} }
+
+// Without returns the change that removes a key.
+func Without(key string) Member { return Member{Key: key} }
+
 // Object builds an object from members.
 func Object(all ...Member) json.RawMessage { return Edit(nil, all...) }
 
