@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"mcp-agent-proxy/internal/atomicfile"
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/config/doc"
 )
@@ -28,7 +29,8 @@ type file struct {
 	private bool // it gains secrets, so only its owner may read it
 	gains   bool // it gains servers, so it is written before the file that loses them
 
-	backup, staged string
+	backup string
+	draft  *atomicfile.Draft // set by stage
 }
 
 func (f *file) changed() bool { return f.deleted || !bytes.Equal(f.before, f.doc.Bytes()) }
@@ -138,7 +140,7 @@ func (s *files) stage() error {
 			mode &= 0o700
 		}
 		var err error
-		if f.staged, err = writeBeside(f.real(), f.doc.Bytes(), mode); err != nil {
+		if f.draft, err = atomicfile.Prepare(f.real(), f.doc.Bytes(), mode); err != nil {
 			return fmt.Errorf("cannot write %s: %w\nNothing was changed.", f.path, err)
 		}
 	}
@@ -168,7 +170,7 @@ func (s *files) backUp(dir, client string) error {
 			}
 		}
 		f.backup = filepath.Join(folder, fmt.Sprintf("%d-%s", i+1, filepath.Base(f.path)))
-		if err := writeFile(f.backup, f.before); err != nil {
+		if err := atomicfile.Write(f.backup, f.before); err != nil {
 			return err
 		}
 	}
@@ -181,7 +183,7 @@ func (s *files) replace() error {
 		if f.deleted {
 			err = os.Remove(f.real())
 		} else {
-			err = os.Rename(f.staged, f.real())
+			err = f.draft.Commit()
 		}
 		if err != nil {
 			return fmt.Errorf("%w; close the program that holds the file, and run this again", err)
@@ -193,32 +195,8 @@ func (s *files) replace() error {
 // discard removes what was staged and not used.
 func (s *files) discard() {
 	for _, f := range s.all {
-		if f.staged != "" {
-			os.Remove(f.staged)
+		if f.draft != nil {
+			f.draft.Discard()
 		}
 	}
-}
-
-func writeBeside(path string, data []byte, mode fs.FileMode) (name string, err error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return "", err
-	}
-	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
-	if err != nil {
-		return "", err
-	}
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Chmod(mode), f.Sync(), f.Close()); err != nil {
-		os.Remove(f.Name())
-		return "", err
-	}
-	return f.Name(), nil
-}
-
-func writeFile(path string, data []byte) error {
-	name, err := writeBeside(path, data, 0o600)
-	if err != nil {
-		return err
-	}
-	return os.Rename(name, path)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"mcp-agent-proxy/internal/atomicfile"
 	"mcp-agent-proxy/internal/config/doc"
 )
 
@@ -110,7 +111,7 @@ func (j *job) saveReceipt() error {
 	if err != nil {
 		return err
 	}
-	return writeFile(j.receiptPath(), data)
+	return atomicfile.Write(j.receiptPath(), data)
 }
 
 // sharedWith returns another editor's move of the same server to the same place.
