@@ -3,13 +3,10 @@ package main
 import (
 	"context"
 	"os"
-	"path/filepath"
-	"regexp"
-	"runtime"
-	"strings"
 	"time"
 
 	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/proc"
 	"mcp-agent-proxy/internal/run"
 	"mcp-agent-proxy/internal/task"
 )
@@ -153,19 +150,5 @@ func (a *app) commandLine(args ...string) string {
 	add("--config", a.flags.Config)
 	add("--import", a.flags.Imports...)
 	add("--state-dir", a.flags.StateDir)
-	for i, word := range words {
-		words[i] = shellWord(word)
-	}
-	return strings.Join(words, " ")
-}
-
-// shellWord quotes s for the usual shells of this system, if it needs that.
-func shellWord(s string) string {
-	switch {
-	case regexp.MustCompile(`^[\w./:@+=-]+$`).MatchString(filepath.ToSlash(s)):
-		return s
-	case runtime.GOOS == "windows":
-		return `"` + s + `"`
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	return proc.ShellLine(words...)
 }

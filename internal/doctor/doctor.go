@@ -15,6 +15,7 @@ import (
 
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/install"
+	"mcp-agent-proxy/internal/proc"
 	"mcp-agent-proxy/upstream"
 	"mcp-agent-proxy/workflow"
 )
@@ -152,7 +153,7 @@ func (e *exam) editors() {
 			e.add("editor", in.Client, Fail, strings.TrimSuffix(in.Fault.Error(), "\nNothing was changed."), "correct the file, or restore it from "+filepath.Join(e.Config.StateDir, "backups"))
 		case in.OtherConfig != "":
 			e.add("editor", in.Client, Warn, "it starts the proxy with another config, which these checks did not read",
-				"run `mcp-agent-proxy doctor --config "+shellWord(in.OtherConfig)+"`")
+				"run `mcp-agent-proxy doctor --config "+proc.ShellLine(in.OtherConfig)+"`")
 		case !strings.ContainsAny(in.Command, "~$") && e.lookPath(in.Command, "", nil) != nil: // the editor expands those
 			e.add("editor", in.Client, Fail, in.File+" starts "+in.Command+", which is not there", again)
 		case in.Stale:

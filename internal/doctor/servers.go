@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"mcp-agent-proxy/internal/config"
@@ -37,7 +36,7 @@ func (e *exam) server(status upstream.Status, spec config.Server) {
 	case status.State == upstream.NeedsLogin && hasCredentials(spec):
 		fail("it refuses the credentials in its entry", `renew the token under its "headers"`)
 	case status.State == upstream.NeedsLogin:
-		fail("it needs a login", "run `mcp-agent-proxy login "+shellWord(name)+"`, or put its token under \"headers\"")
+		fail("it needs a login", "run `mcp-agent-proxy login "+proc.ShellLine(name)+"`, or put its token under \"headers\"")
 	case spec.Type != config.Stdio:
 		fail(status.LastError, `check that it is running at its "url", and that this machine can reach it`)
 	case spec.Cwd != "" && !isFolder(spec.Cwd):
@@ -56,13 +55,6 @@ func hasCredentials(spec config.Server) bool {
 		}
 	}
 	return false
-}
-
-func shellWord(s string) string {
-	if strings.ContainsAny(s, " '\"$&;()<>|*?") {
-		return strconv.Quote(s)
-	}
-	return s
 }
 
 func (e *exam) lookPath(command, dir string, env map[string]string) error {

@@ -213,7 +213,7 @@ func TestWhatCannotMoveStaysAndSaysWhy(t *testing.T) {
 		ourConfig, `{"mcpServers": {"same": {"type": "http", "url": "http://h"}, "taken": {"command": "x"}}}`)
 	report := m.run(Install)
 	m.equal(details(report.Moved), "good: 2 tools\nsame: 2 tools\n")
-	m.contains(details(report.Left), "broken: it exited", "oauth: it needs a login", `login "oauth" --import`, "unset: the variable NOPE", "taken: the proxy's config has a different", "helper: the proxy does not run", "both: a server has either")
+	m.contains(details(report.Left), "broken: it exited", "oauth: it needs a login", "login oauth --import", "unset: the variable NOPE", "taken: the proxy's config has a different", "helper: the proxy does not run", "both: a server has either")
 	m.equal(slices.Sorted(maps.Keys(m.config().Servers)), []string{"good", "same", "taken"})
 	m.equal(m.get(cursor, "mcpServers", "taken"), `{"command":"y"}`)
 	info, _ := os.Stat(m.path(ourConfig))

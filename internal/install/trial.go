@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+
+	"mcp-agent-proxy/internal/proc"
 )
 
 // trials starts each server once, however often a command is planned.
@@ -44,7 +46,8 @@ func (t *trials) run(ctx context.Context, j *job, candidates []*candidate) {
 				t.mu.Unlock()
 			}
 			if c.trial, c.stays = trial, trial.Fault; trial.NeedsLogin {
-				c.stays = fmt.Sprintf("it needs a login, and the editor keeps its own; to move it, run `mcp-agent-proxy login %q --import %q` and adopt again", c.Name, c.from.path)
+				c.stays = fmt.Sprintf("it needs a login, and the editor keeps its own; to move it, run `%s` and adopt again",
+					proc.ShellLine("mcp-agent-proxy", "login", c.Name, "--import", c.from.path))
 			} else if trial.Exited {
 				c.stays += "\nIf it needs a variable of your shell, name that under its \"env\" in the editor, and adopt again."
 			}

@@ -31,7 +31,6 @@ func batchCommandLine(script string, args []string) (string, error) {
 // quoteForBatch keeps arg inside quotes from end to end, where cmd.exe gives
 // no meaning to & | < > ^ ( ), however often a script expands it.
 func quoteForBatch(arg string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@+"
 	if arg != "" && strings.Trim(arg, plain) == "" {
 		return arg // scripts compare such words, and quotes would be part of them
 	}

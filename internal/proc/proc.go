@@ -7,6 +7,7 @@
 package proc
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,8 @@ import (
 	"os/exec"
 	"sync"
 	"time"
+
+	"mcp-agent-proxy/internal/wait"
 )
 
 const (
@@ -94,12 +97,10 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 
 // Err says how the program exited, as exec.Cmd.Wait does. It is nil until Done.
 func (p *Process) Err() error {
-	select {
-	case <-p.done:
-		return p.err
-	default:
+	if !wait.Ready(p.done) {
 		return nil
 	}
+	return p.err
 }
 
 // Stop ends the whole tree: it closes stdin, asks what is left after half of
@@ -111,20 +112,14 @@ func (p *Process) Stop(grace time.Duration) {
 		p.tree.survey() // while parents still live to tell who their children are
 		closeAll(p.Stdin)
 		if grace > 0 {
-			select {
-			case <-p.done:
-			case <-time.After(grace / 2):
-			}
+			wait.For(context.Background(), p.done, grace/2)
 			p.tree.terminate()
 			for end := time.Now().Add(grace / 2); p.tree.survey() && time.Now().Before(end); {
 				time.Sleep(pollEvery)
 			}
 		}
 		p.tree.kill()
-		select {
-		case <-p.done:
-		case <-time.After(drainTime): // stuck in the kernel, or running as another user
-		}
+		wait.For(context.Background(), p.done, drainTime) // it may be stuck in the kernel, or run as another user
 		time.AfterFunc(drainTime, func() { closeAll(p.Stdout, p.Stderr) })
 	})
 }

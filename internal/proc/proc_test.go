@@ -191,3 +191,11 @@ func TestFindingTheProgram(t *testing.T) {
 		t.Errorf("missing folder: %v", err)
 	}
 }
+
+func TestAShellReadsALineAsItsWords(t *testing.T) {
+	words := []string{"plain-1.0/x", "", "my server", "it's", `"$HOME"`, "`pwd`", `a\b`, "~", "#1", "a*", "{a,b}", "日本"}
+	out, err := exec.Command("sh", "-c", ShellLine(append([]string{"printf", `%s\n`}, words...)...)).Output()
+	if want := strings.Join(words, "\n") + "\n"; string(out) != want {
+		t.Errorf("the shell read %q (%v), want %q", out, err, want)
+	}
+}
