@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -9,9 +10,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"mcp-agent-proxy/e2e/harness"
 	"mcp-agent-proxy/internal/model/modeltest"
 	"mcp-agent-proxy/internal/testenv"
+	"mcp-agent-proxy/upstream"
 )
 
 func TestAgentChangesNothingByDefault(t *testing.T) {
@@ -201,4 +205,31 @@ func TestAgentResumesUnderTodaysRights(t *testing.T) {
 	config["auth"], config["runs"] = tokens("l__add", "l__peek"), harness.M{"allowedTools": []string{"l__peek", "l__browse"}}
 	s.WriteConfig(model.Config(modeltest.Anthropic, config))
 	wantAnswers(t, as(wide).agent(again, "completed"), "!no longer available", "peeked", "!no longer available")
+}
+
+func TestAgentAndEditorReachToolsThatAreNamedLikeOurs(t *testing.T) {
+	t.Parallel()
+	ledger := newLedger(t)
+	for _, name := range []string{"run_agent", "agent_wary", "read_file", "write_file"} {
+		ledger.offer(name, nil, func(context.Context, gjson.Result) string { return "the server's " + name })
+	}
+	ledger.config["prefix"] = ""
+	config := ledger.permissive()
+	config["agents"] = harness.M{"wary": harness.M{"description": "Writes nothing.", "deniedTools": []string{"write_file"}}}
+	lab := newAgentLab(t, obedientModel, config)
+	lab.WriteFile("a", "ours")
+
+	// The editor has no read_file of ours, so there the server's keeps its name.
+	hashed := func(name string) string { return upstream.Tool{Server: "l", Wanted: name, Original: name}.Hashed() }
+	for published, original := range map[string]string{hashed("run_agent"): "run_agent", hashed("agent_wary"): "agent_wary", "read_file": "read_file"} {
+		if !slices.Contains(lab.ToolNames(), published) || lab.MustCall(published, nil).Text != "the server's "+original {
+			t.Errorf("%s is not the server's %s among %v", published, original, lab.ToolNames())
+		}
+	}
+
+	prompt := orders(`read_file {"path":"a"}`, hashed("read_file")+" {}", hashed("write_file")+" {}", "write_file {}")
+	all := []string{"*"}
+	wantAnswers(t, lab.agent(harness.M{"prompt": prompt, "allowed_tools": all}, "completed"), "ours", "the server's read_file", "the server's write_file", "!")
+	wantAnswers(t, lab.agent(harness.M{"prompt": prompt, "allowed_tools": all, "profile": "wary"}, "completed"), "ours", "the server's read_file", "!", "!")
+	wantAnswers(t, lab.agent(harness.M{"prompt": prompt, "allowed_tools": []string{"read_file"}}, "completed"), "ours", "!", "!", "!")
 }

@@ -31,7 +31,7 @@ var (
 )
 
 // Tools are the tools that the proxy itself publishes, filtered by the caller's rights.
-// They win when an upstream tool has the same name.
+// The fleet must keep their names, and those of SearchNames, from its servers.
 type Tools interface {
 	// List returns the definitions by name.
 	List(who grant.Caller) map[string]json.RawMessage

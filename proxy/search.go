@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/search"
 	"mcp-agent-proxy/internal/wire"
 	"mcp-agent-proxy/upstream"
@@ -19,6 +20,14 @@ const (
 	callReadTool = "call_read_tool"
 	callTool     = "call_tool"
 )
+
+// SearchNames returns the names that the search catalog takes under a config.
+func SearchNames(cfg *config.Config) []string {
+	if cfg.Catalog != config.CatalogSearch {
+		return nil
+	}
+	return []string{findTools, callReadTool, callTool}
+}
 
 const defaultFound, maxFound = 8, 50
 

@@ -62,6 +62,9 @@ func starters(cfg *config.Config) []string {
 	return names
 }
 
+// Names returns the names of all our tools under a config.
+func Names(cfg *config.Config) []string { return append(starters(cfg), getRun, cancelRun, fleetStatus) }
+
 // may reports whether who may use one of our tools. Whoever may start a run may get and cancel it.
 func may(cfg *config.Config, who grant.Caller, name string) bool {
 	if name == getRun || name == cancelRun {
@@ -77,7 +80,7 @@ func may(cfg *config.Config, who grant.Caller, name string) bool {
 // List returns the definitions that who may see, by name.
 func (s *Set) List(who grant.Caller) map[string]json.RawMessage {
 	cfg, all := s.config.Load(), map[string]json.RawMessage{}
-	for _, name := range append(starters(cfg), getRun, cancelRun, fleetStatus) {
+	for _, name := range Names(cfg) {
 		if may(cfg, who, name) {
 			all[name] = task.Encode(s.define(cfg, name))
 		}

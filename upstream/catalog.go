@@ -126,7 +126,7 @@ func (c *Catalog) InstructionsOf(keep func(server string) bool) string {
 	return strings.Join(parts, "\n\n")
 }
 
-func buildCatalog(cfg *config.Config, servers map[string]*server) *Catalog {
+func buildCatalog(cfg *config.Config, servers map[string]*server, reserved []string) *Catalog {
 	c := &Catalog{byName: servers, offers: map[string]*offer{}, spaces: map[string]string{}, toolAt: map[string]int{}, withheld: map[string]string{}}
 	c.aliases[tools], c.aliases[prompts] = map[string]string{}, map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
@@ -138,7 +138,7 @@ func buildCatalog(cfg *config.Config, servers map[string]*server) *Catalog {
 
 	// The longer prefix has the better claim to a name that begins with both.
 	slices.SortStableFunc(enabled, func(a, b *server) int { return len(c.spaces[b.name]) - len(c.spaces[a.name]) })
-	toolNames, promptNames := &namer{taken: map[string]bool{}}, &namer{taken: map[string]bool{}}
+	toolNames, promptNames := newNamer(reserved...), newNamer()
 	for _, s := range enabled {
 		c.addTools(cfg, s.name, toolNames)
 		entries := c.offers[s.name].lists[prompts].all()
@@ -200,11 +200,11 @@ func (c *Catalog) addTools(cfg *config.Config, server string, n *namer) {
 	for i, name := range c.publish(tools, server, entries, n) {
 		e := entries[i]
 		t := Tool{
-			Name: name, Server: server, Original: e.name, Description: e.description, InputSchema: e.schema,
+			Name: name, Wanted: space + clean(e.name), Server: server, Original: e.name, Description: e.description, InputSchema: e.schema,
 			ReadOnly: e.readOnly || isRead(e), Read: isRead(e), Idempotent: e.idempotent,
 		}
 		// A deny holds for the name in full, too, so that no shortening gets around it.
-		spellings := []string{name, space + clean(e.name), spec.Prefix + separator + e.name}
+		spellings := []string{name, t.Wanted, spec.Prefix + separator + e.name}
 		if slices.ContainsFunc(spellings, func(s string) bool { return grant.Match(cfg.DeniedTools, s, t.Read) }) {
 			c.withheld[name] = "is denied by deniedTools in the proxy's config"
 			continue

@@ -195,7 +195,7 @@ func TestNamesAreValidAndDistinct(t *testing.T) {
 	valid := regexp.MustCompile(`^[A-Za-z0-9_-]{1,46}$`)
 	word := rapid.OneOf(rapid.StringMatching(`[ab_.é]{1,4}`), rapid.StringMatching(`a{20,50}[ab]`))
 	rapid.Check(t, func(t *rapid.T) {
-		n, seen := &namer{taken: map[string]bool{}}, map[string]bool{}
+		n, seen := newNamer(), map[string]bool{}
 		for i, prefix := range rapid.SliceOfN(rapid.OneOf(rapid.Just(""), word), 1, 4).Draw(t, "prefixes") {
 			names, _ := n.assign(fmt.Sprint(i), namespace(prefix), rapid.SliceOfDistinct(word, rapid.ID).Draw(t, "tools"), rapid.Bool().Draw(t, "known"))
 			for _, name := range names {

@@ -30,6 +30,7 @@ const (
 // A Fleet is the supervised servers of one config.
 type Fleet struct {
 	log       *zap.Logger
+	reserved  func(*config.Config) []string
 	onCall    func(server, tool string, took time.Duration, failed bool)
 	id        string
 	userAgent string
@@ -60,7 +61,7 @@ type Fleet struct {
 func NewFleet(o Options) *Fleet {
 	version := cmp.Or(o.Version, "unknown")
 	f := &Fleet{
-		log: cmp.Or(o.Log, zap.NewNop()), onCall: o.OnCall, id: rand.Text(), userAgent: "mcp-agent-proxy/" + version,
+		log: cmp.Or(o.Log, zap.NewNop()), reserved: o.Reserved, onCall: o.OnCall, id: rand.Text(), userAgent: "mcp-agent-proxy/" + version,
 		info:          wire.Object(wire.With("name", wire.Quote("mcp-agent-proxy")), wire.With("version", wire.Quote(version))),
 		dial:          (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 		wallClock:     func() time.Time { return time.Now().Round(0) },
@@ -184,7 +185,11 @@ func (f *Fleet) Current() *Catalog {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.catalog.Load() == nil {
-		f.catalog.Store(buildCatalog(f.config.Load(), f.servers))
+		var reserved []string
+		if f.reserved != nil {
+			reserved = f.reserved(f.config.Load())
+		}
+		f.catalog.Store(buildCatalog(f.config.Load(), f.servers, reserved))
 	}
 	return f.catalog.Load()
 }

@@ -45,12 +45,25 @@ func hashedName(server, space, name string) string {
 	return stem[:min(len(stem), room)] + suffix
 }
 
+// Hashed returns a name for t in a list where its own is taken.
+func (t Tool) Hashed() string {
+	return hashedName(t.Server, strings.TrimSuffix(t.Wanted, clean(t.Original)), t.Original)
+}
+
 // A namer gives out the names of one list. Servers come to it in an order that
 // the config alone decides, and the earlier keeps a name that two want.
 type namer struct {
 	taken  map[string]bool
 	spaces []string // of the servers so far
 	unseen []string // of those among them whose lists are not known yet
+}
+
+func newNamer(reserved ...string) *namer {
+	n := &namer{taken: map[string]bool{}}
+	for _, name := range reserved {
+		n.taken[name] = true
+	}
+	return n
 }
 
 // assign returns the published names of one server's entries. A server that

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"mcp-agent-proxy/internal/config"
 )
 
 type raw = json.RawMessage
@@ -37,6 +39,8 @@ var (
 type Options struct {
 	Log     *zap.Logger
 	Version string // the proxy's, as told to servers
+	// Reserved returns the names of the proxy's own tools under a config. A server's tool that wants one gets its hashed name.
+	Reserved func(*config.Config) []string
 	// OnCall is told of each tool call, by its published name, when it ends.
 	OnCall func(server, tool string, took time.Duration, failed bool)
 }
@@ -100,6 +104,7 @@ type Change struct {
 // A Tool is one published tool.
 type Tool struct {
 	Name        string // as published
+	Wanted      string // the name that it would have, were that neither too long nor taken
 	Server      string
 	Original    string // as its server knows it
 	Description string

@@ -73,12 +73,16 @@ func (a *app) open() (*system, error) {
 		runs.Cluster = s.cluster
 	}
 	s.life, s.end = context.WithCancel(context.Background())
-	s.fleet = upstream.NewFleet(upstream.Options{Log: a.log, Version: version(), OnCall: s.calls.Observe})
+	s.fleet = upstream.NewFleet(upstream.Options{Log: a.log, Version: version(), Reserved: ownNames, OnCall: s.calls.Observe})
 	runs.Store, runs.Fleet = s.store, s.fleet
 	s.engine = run.New(runs)
 	s.tools = tools.New(s.engine, s.fleet, cfg)
 	s.proxy = proxy.New(proxy.Options{Fleet: s.fleet, Tools: s.tools, Config: cfg, Log: a.log, Version: version()})
 	return s, nil
+}
+
+func ownNames(cfg *config.Config) []string {
+	return append(tools.Names(cfg), proxy.SearchNames(cfg)...)
 }
 
 // with calls do with a system whose servers are not started.

@@ -58,6 +58,7 @@ const (
 // A Tool is what a Grant needs to know of one.
 type Tool struct {
 	Name     string
+	Wanted   string // the name that a hash has replaced, if any: a deny holds for it too
 	Kind     Kind
 	ReadOnly bool // it changes nothing
 	Read     bool // it belongs to Read
@@ -124,7 +125,7 @@ func (g Grant) Judge(t Tool) Verdict {
 		return !slices.ContainsFunc(layers, func(layer []string) bool { return !Match(layer, t.Name, t.Read) })
 	}
 	switch {
-	case Match(g.DeniedTools, t.Name, t.Read):
+	case Match(g.DeniedTools, t.Name, t.Read), t.Wanted != "" && Match(g.DeniedTools, t.Wanted, t.Read):
 		return Denied
 	case t.Kind == Inner:
 		return Allowed

@@ -78,43 +78,6 @@ func writeAdvice(above *spec, top bool) string {
 	return fmt.Sprintf("the workflow's write_roots are %s; widen them in the call, within the config's runs.writeRoots", has)
 }
 
-// The tools that runs have of their own, by what grants them.
-var (
-	readerTools = []string{"read_file", "list_files", "search_files", "git_status", "git_diff", "git_log"}
-	writerTools = []string{"write_file", "edit_file", "delete_file"}
-	innerTools  = []string{delegateName, "remember", "recall", "set_state", "graph_add", "graph_query"}
-)
-
-// An offer is a tool that a run could be granted.
-type offer struct {
-	grant.Tool
-	server string
-}
-
-func upstreamOffer(t upstream.Tool) offer {
-	return offer{grant.Tool{Name: t.Name, Kind: grant.Upstream, ReadOnly: t.ReadOnly, Read: t.Read}, t.Server}
-}
-
-// offers lists every tool that there is for runs.
-func (e *Engine) offers(cfg *config.Config) (all []offer) {
-	for _, name := range readerTools {
-		all = append(all, offer{Tool: grant.Tool{Name: name, Kind: grant.Reader, ReadOnly: true, Read: true}})
-	}
-	for _, name := range writerTools {
-		all = append(all, offer{Tool: grant.Tool{Name: name, Kind: grant.Writer}})
-	}
-	for _, name := range innerTools {
-		all = append(all, offer{Tool: grant.Tool{Name: name, Kind: grant.Inner}})
-	}
-	for name := range cfg.Commands {
-		all = append(all, offer{Tool: grant.Tool{Name: commandPrefix + name, Kind: grant.Command}})
-	}
-	for _, t := range e.fleet.Current().Tools {
-		all = append(all, upstreamOffer(t))
-	}
-	return all
-}
-
 // checkNamed finds a pattern of s that matches no tool and, once, a tool that it
 // matches and that cannot be granted. The fleet must have started.
 func (e *Engine) checkNamed(cfg *config.Config, s *spec, top bool) error {
@@ -207,8 +170,9 @@ func (s *spec) maySee(prefix string) bool {
 // checkUp fails if s names a tool of a server that is down, after a moment for a restart to finish.
 func (e *Engine) checkUp(ctx context.Context, s *spec) error {
 	var named []string
+	cfg := e.config.Load()
 	for _, t := range e.fleet.Current().Tools {
-		if slices.ContainsFunc(s.Named, func(p string) bool { return p != "*" && grant.Match([]string{p}, t.Name, false) }) {
+		if slices.ContainsFunc(s.Named, func(p string) bool { return p != "*" && grant.Match([]string{p}, upstreamOffer(cfg, t).Name, false) }) {
 			named = append(named, t.Server)
 		}
 	}
@@ -254,8 +218,8 @@ func (e *Engine) fleetNotes(cfg *config.Config, s *spec, top bool) (notes []stri
 	withheld, how := map[string]int{}, "allowed_tools"
 	if top { // tasks leave tools out on purpose
 		for _, t := range e.fleet.Current().Tools {
-			if s.Grant.Judge(upstreamOffer(t).Tool) == grant.Unlisted {
-				withheld[t.Server]++
+			if t := upstreamOffer(cfg, t); s.Grant.Judge(t.Tool) == grant.Unlisted {
+				withheld[t.server]++
 				if !grant.Match(cfg.Runs.AllowedTools, t.Name, t.Read) {
 					how = "allowed_tools, and in the config's runs.allowedTools"
 				}

@@ -127,8 +127,8 @@ func (b *toolbox) List() (tools []task.Tool) {
 		}
 	}
 	for _, t := range b.d.fleet.Current().Tools {
-		if rights.Allows(upstreamOffer(t).Tool) && b.ownNamed(t.Name) == nil && !elsewhere(rights.cfg, b.d.spec, t.Server) {
-			tools = append(tools, task.Tool{Name: t.Name, Description: t.Description, InputSchema: t.InputSchema, Server: t.Server, ReadOnly: t.ReadOnly})
+		if o := upstreamOffer(rights.cfg, t); rights.Allows(o.Tool) && !elsewhere(rights.cfg, b.d.spec, t.Server) {
+			tools = append(tools, task.Tool{Name: o.Name, Description: t.Description, InputSchema: t.InputSchema, Server: t.Server, ReadOnly: t.ReadOnly})
 		}
 	}
 	return tools
@@ -141,8 +141,8 @@ func (b *toolbox) check(name string) (readOnly bool, err error) {
 	var tool offer
 	if own := b.ownNamed(name); own != nil {
 		tool.Tool = own.offer()
-	} else if t, ok := b.d.fleet.Current().Tool(name); ok {
-		tool = upstreamOffer(t)
+	} else if t, ok := b.d.upstreamTool(rights.cfg, name); ok {
+		tool = upstreamOffer(rights.cfg, t)
 	} else if s.Workspace == "" && slices.Contains(slices.Concat(readerTools, writerTools), name) {
 		return false, fmt.Errorf("%s: %w", name, errNoWorkspace)
 	} else if slices.Contains(writerTools, name) {
@@ -183,12 +183,12 @@ func (b *toolbox) callUpstream(ctx context.Context, name string, args json.RawMe
 	if err := d.folder(cfg, d.spec, d.spec.Workspace).CheckArguments(args); err != nil {
 		return res, err
 	}
-	tool, _ := d.fleet.Current().Tool(name)
+	tool, _ := d.upstreamTool(cfg, name)
 	raw, err := d.breaker(name).Execute(func() (json.RawMessage, error) {
 		limit := cmp.Or(cfg.Servers[tool.Server].CallTimeout, toolTimeout)
 		limited, cancel := context.WithTimeout(ctx, limit+time.Second) // the fleet reports a callTimeout itself
 		defer cancel()
-		raw, err := d.fleet.CallTool(limited, name, args)
+		raw, err := d.fleet.CallTool(limited, cmp.Or(tool.Name, name), args)
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return nil, context.Canceled // no fault of the server's
