@@ -41,8 +41,22 @@ func installBuiltins(vm *goja.Runtime) error {
 			b, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(s), ""), "="))
 			return vm.NewArrayBuffer(b), err
 		},
-		"collator": collator,
+		"collator": collator, "searchable": searchable(vm),
 	})
+}
+
+// searchable returns a function that gives an equal string, which a regular expression
+// can step through in linear time. At each step goja compares the text with that of the step
+// before: at once if Go made it or it is ASCII, but otherwise unit by unit.
+func searchable(vm *goja.Runtime) func(goja.Value) goja.Value {
+	return func(v goja.Value) goja.Value {
+		if text, ok := v.(goja.String); ok && text.Length() > 1000 {
+			if same := vm.ToValue(text.String()); same.StrictEquals(text) { // not with half of a surrogate pair
+				return same
+			}
+		}
+		return v
+	}
 }
 
 func collator(locale string, numeric bool, sensitivity string) func(a, b string) int {

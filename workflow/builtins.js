@@ -7,6 +7,7 @@
  * @property {(bytes: Uint8Array) => string} toBase64
  * @property {(text: string) => ArrayBuffer} fromBase64
  * @property {(locale: string, numeric: boolean, sensitivity: string) => (a: string, b: string) => number} collator
+ * @property {<T>(text: T) => T} searchable
  */
 
 (/** @param {Native} native */ function (native) {
@@ -89,6 +90,13 @@
       return all;
     },
   });
+
+  // Not exec as well: goja would then give up its fast ways to match, replace and split.
+  const matchAll = RegExp.prototype[Symbol.matchAll];
+  /** @type {(this: RegExp, text: string) => Iterator<RegExpExecArray>} */
+  RegExp.prototype[Symbol.matchAll] = function (text) {
+    return matchAll.call(this, native.searchable(text));
+  };
 
   // goja has the rest, but ignores their options.
 

@@ -12,6 +12,7 @@
  * @property {(line: string) => string} ask
  * @property {(name: string, source: string, args: string) => Loaded | string} load
  * @property {(error: unknown) => string} place
+ * @property {<T>(text: T) => T} searchable
  * @property {string[] | null} tools
  * @property {number} maxFanOut
  * @property {string} outOfMemory The message of the memory limit.
@@ -130,10 +131,11 @@
       const error = new Error();
       reading = undefined;
       outstanding.set(ask(request).id, ({ value, fault }) => {
+        if (request.op === "tool" && value) value.text = host.searchable(value.text);
         agentFailed = request.op === "agent" && fault !== undefined && !fault.fatal;
         if (agentFailed) resolve(null);
         else if (fault) reject(raise(fault, error));
-        else resolve(value);
+        else resolve(host.searchable(value));
       });
       request = { op: request.op }; // the rest may be large
     });

@@ -15,7 +15,7 @@ import (
 )
 
 func TestLimits(t *testing.T) {
-	brief, small := Limits{CPU: 400 * time.Millisecond}, Limits{MemoryMB: 32}
+	brief, ample, small := Limits{CPU: 400 * time.Millisecond}, Limits{CPU: 10 * time.Second}, Limits{MemoryMB: 32}
 	const cpu, memory, stack = "CPU time limit of 400ms", "memory limit of 32 MB", "stack limit"
 	checkAll(t, []example{
 		{name: "endless loop", source: "try { for (;;) {} } catch {} finally { return 1 }", limits: brief, err: cpu},
@@ -23,6 +23,11 @@ func TestLimits(t *testing.T) {
 		{name: "endless requests", source: "for (;;) await agent('a')", limits: brief, err: cpu},
 		{name: "regex bomb", source: `/^(?=a)(a+)+\1$/.test("a".repeat(99) + "!")`, limits: brief, err: cpu},
 		{name: "endless toJSON", source: "return {toJSON() { for (;;) {} }}", limits: brief, err: cpu},
+
+		// Each of these takes half a minute if every step reads the whole text.
+		{name: "matchAll", source: `return [...("é " + "b".repeat(50)).repeat(2e4).matchAll(/b+/g)].length`, limits: ample, value: "20000"},
+		{name: "exec on a tool's text", source: `const {text} = await tools.echo({a: ("é " + "b".repeat(50)).repeat(2e4)}), b = /b+/g; let n = 0; while (b.exec(text)) n++; return n`, limits: ample, value: "20000"},
+		{name: "matchAll keeps half a pair", source: `return [...("é".repeat(2000) + "\ud800").matchAll(/[^é]/g)].map(m => m[0].charCodeAt(0))`, value: "[55296]"},
 
 		{name: "growth", source: "const a = []; for (;;) a.push('x'.repeat(1e4) + a.length)", limits: small, err: memory},
 		{name: "repeat", source: "return 'x'.repeat(2**28).length", limits: small, err: memory},

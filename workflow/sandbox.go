@@ -138,7 +138,7 @@ func (s *sandbox) installGlobals() (func(method string, args ...any) (goja.Value
 		return nil, err
 	}
 	loop, err := install(map[string]any{
-		"tell": s.tell, "ask": s.ask, "load": s.load, "place": s.place,
+		"tell": s.tell, "ask": s.ask, "load": s.load, "place": s.place, "searchable": searchable(s.vm),
 		"tools": s.script.Tools, "maxFanOut": s.script.Limits.FanOut,
 		"outOfMemory": s.script.Limits.explain(memoryBreach).Error(),
 	})
