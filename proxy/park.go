@@ -179,7 +179,7 @@ func (p *Proxy) unpark(state string, r *request) *exchange {
 }
 
 func (x *exchange) Ask(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-	if err := checkQuestion(x.capabilities, method, params); err != nil {
+	if err := wire.CheckQuestion(x.capabilities, method, params); err != nil {
 		return nil, err
 	}
 	q := question{inputRequest(method, params), make(chan json.RawMessage, 1)}

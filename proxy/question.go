@@ -4,39 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"strconv"
-	"strings"
 
 	"mcp-agent-proxy/internal/wire"
 )
 
 // maxQuestions bounds the unanswered questions of one session or exchange.
 const maxQuestions = 1024
-
-// checkQuestion refuses a server's question unless the client said that it can answer.
-func checkQuestion(capabilities json.RawMessage, method string, params json.RawMessage) *wire.Error {
-	var need []string
-	switch method {
-	case wire.MethodListRoots:
-		need = []string{"roots"}
-	case wire.MethodCreateMessage:
-		if need = []string{"sampling"}; !wire.IsNull(wire.Get(params, "tools")) {
-			need = append(need, "tools")
-		}
-	case wire.MethodElicit:
-		need = []string{"elicitation"}
-		if wire.String(wire.Get(params, "mode")) == "url" {
-			need = append(need, "url")
-		} else if wire.Get(capabilities, "elicitation", "url") != nil { // an empty capability means forms
-			need = append(need, "form")
-		}
-	default:
-		return wire.Errorf(wire.CodeMethodNotFound, "clients do not answer %s", method)
-	}
-	if wire.IsNull(wire.Get(capabilities, need...)) {
-		return wire.CannotAsk(method, "the client does not support %s: it did not declare the capability %s", method, strings.Join(need, "."))
-	}
-	return nil
-}
 
 func errTooManyQuestions() *wire.Error {
 	return wire.Errorf(wire.CodeInternal, "too many questions wait for clients already; try again later")

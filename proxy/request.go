@@ -290,7 +290,7 @@ func (r *request) Notify(method string, params json.RawMessage) {
 }
 
 func (r *request) Ask(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-	if err := checkQuestion(r.capabilities, method, params); err != nil {
+	if err := wire.CheckQuestion(r.capabilities, method, params); err != nil {
 		return nil, err
 	}
 	if r.modern { // it would have been an exchange, if it could be asked

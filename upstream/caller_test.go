@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"mcp-agent-proxy/internal/testenv"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -16,12 +17,13 @@ import (
 const (
 	onItsStream = `{"method":"elicitation/create"}`
 	standalone  = `{"method":"elicitation/create","standalone":true}`
+	asks        = `{"elicitation":{}}`
 )
 
 func legacySite(t *testing.T, test func(t *testing.T, r *rig, s *site, ann, bob *client)) {
 	bubble(t, func(t *testing.T, r *rig) {
 		s := r.site(&fake{})
-		test(t, r.start(servers{"s": s.entry()}), s, &client{name: "ann"}, &client{name: "bob"})
+		test(t, r.start(servers{"s": s.entry()}), s, &client{name: "ann", capabilities: asks}, &client{name: "bob", capabilities: asks})
 	})
 }
 
@@ -50,7 +52,7 @@ func TestQuestionsGoToTheirCallerOrNobody(t *testing.T) {
 
 func TestQuestionOfAnAbandonedCallGoesToNobodyElse(t *testing.T) {
 	t.Parallel()
-	for _, after := range []time.Duration{5 * time.Second, 2 * lingerTime, defaultCallTimeout - time.Second} {
+	for _, after := range []time.Duration{5 * time.Second, 2 * lingerTime, defaultCallTimeout - time.Second, 3 * defaultCallTimeout} {
 		for _, how := range []string{"cancelled", "cancelled by a run", "cut off"} {
 			t.Run(fmt.Sprint(how, " ", after), func(t *testing.T) {
 				legacySite(t, func(t *testing.T, r *rig, s *site, ann, bob *client) {
@@ -64,7 +66,6 @@ func TestQuestionOfAnAbandonedCallGoesToNobodyElse(t *testing.T) {
 					}
 					cancel()
 					pass(after)
-					contains(t, r.callAs(bob, "s__ask", standalone), "refused")
 					r.callAs(bob, "s__log", `{"standalone":true}`)
 					s.announce(wire.NotifyMessage, `{"level":"info"}`)
 					pass(0)
@@ -73,6 +74,8 @@ func TestQuestionOfAnAbandonedCallGoesToNobodyElse(t *testing.T) {
 					if owner != nil {
 						equal(t, "the same client", r.callAs(ann, "s__ask", standalone), `{"by":"ann"}`)
 					}
+					contains(t, r.callAs(bob, "s__ask", standalone), "refused")
+					equal(t, "what bob heard", bob.all(), "")
 				})
 			})
 		}
@@ -80,7 +83,7 @@ func TestQuestionOfAnAbandonedCallGoesToNobodyElse(t *testing.T) {
 }
 
 func TestWhatClearsAnAbandonedCall(t *testing.T) {
-	legacySite(t, func(t *testing.T, r *rig, _ *site, ann, bob *client) {
+	legacySite(t, func(t *testing.T, r *rig, s *site, ann, bob *client) {
 		c := r.Current().byName["s"].conn.Load()
 		abandon := func() (id int64) {
 			_, cancel := r.begin(ann, "s__sleep", `{"after":"1h"}`)
@@ -96,10 +99,60 @@ func TestWhatClearsAnAbandonedCall(t *testing.T) {
 		abandon()
 		pass(defaultCallTimeout)
 		equal(t, "after the time that a call gets", r.callAs(bob, "s__ask", standalone), `{"by":"bob"}`)
+		equal(t, "sessions that were ended for that", s.count("DELETE"), 1)
+		c = r.Current().byName["s"].conn.Load()
 		abandon()
 		r.SetSoleCaller(nil)
 		equal(t, "in a process with one client", r.callAs(bob, "s__ask", standalone), `{"by":"bob"}`)
 	})
+}
+
+func TestAbandonedCallsRestartAServerOnlyWhenThatHelpsAndCutsNothingShort(t *testing.T) {
+	legacySite(t, func(t *testing.T, r *rig, _ *site, ann, bob *client) {
+		_, cancel := r.begin(ann, "s__sleep", `{"after":"9h"}`)
+		pass(0)
+		cancel()
+		pass(2 * defaultCallTimeout)
+		contains(t, r.callAs(&client{name: "deaf"}, "s__ask", standalone), "refused", "does not support")
+		r.callAs(bob, "s__log", `{"standalone":true}`)
+		equal(t, "on the call's own stream", r.callAs(bob, "s__ask", onItsStream), `{"by":"bob"}`)
+		r.expect("s", Ready, 0)
+
+		long, _ := r.begin(bob, "s__sleep", `{"after":"1m"}`)
+		pass(0)
+		for range 2 {
+			contains(t, r.callAs(bob, "s__ask", standalone), "refused", "call again")
+		}
+		equal(t, "the call in flight", long(), nil)
+		r.expect("s", Ready, 0)
+
+		equal(t, "once it is idle", r.callAs(bob, "s__ask", standalone), `{"by":"bob"}`)
+		r.expect("s", Ready, 1)
+		contains(t, r.status("s").LastError, "abandoned")
+	})
+}
+
+func TestAbandonedCallEndsWithItsProcess(t *testing.T) {
+	t.Parallel()
+	r, f := newRig(t), &fake{}
+	r.start(servers{"s": r.process(f)})
+	ann, bob := &client{name: "ann", capabilities: asks}, &client{name: "bob", capabilities: asks}
+	_, cancel := r.begin(ann, "s__sleep", `{"after":"1h","deaf":true}`)
+	testenv.Eventually(t, "the call", func() bool { return f.count("tools/call sleep") == 1 })
+	c, pid := r.Current().byName["s"].conn.Load(), r.status("s").PID
+	k := c.inFlight(func(*call) bool { return true })[0]
+	cancel()
+	// A process lives in real time, so the call is aged by hand.
+	c.noteStray(k)
+	c.take(k.id)
+	c.mu.Lock()
+	c.strays[0].due = time.Now()
+	c.mu.Unlock()
+
+	contains(t, r.callAs(bob, "s__ask", onItsStream), "refused")
+	equal(t, "the next call", r.callAs(bob, "s__ask", onItsStream), `{"by":"bob"}`)
+	equal(t, "the same process", r.status("s").PID == pid, false)
+	equal(t, "calls that arrived", f.count("tools/call ask"), 2)
 }
 
 func TestQuestionOutlivesTheWrongCall(t *testing.T) {

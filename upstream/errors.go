@@ -8,6 +8,8 @@ import (
 	"sync"
 	"unicode"
 
+	"go.uber.org/zap"
+
 	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/wire"
 )
@@ -15,6 +17,7 @@ import (
 // Why a connection ended, where that decides what happens next.
 var (
 	errStopped     = errors.New("was stopped, because the config changed or the proxy is shutting down")
+	errStrays      = errors.New("was restarted to end calls that were abandoned and never answered, so that its questions can reach clients again")
 	errSessionLost = errors.New("has forgotten the session")
 )
 
@@ -84,4 +87,14 @@ func (s *server) quote(text []byte) string {
 		return c
 	}, s.redact(line))
 	return task.Clip(strings.TrimSpace(line), 500)
+}
+
+// contain, when deferred, keeps a panic to the message that caused it.
+func (s *server) contain(err *error) {
+	if v := recover(); v != nil {
+		s.log.Error("a handler panicked", zap.String("panic", s.redact(fmt.Sprint(v))), zap.Stack("stack"))
+		if err != nil {
+			*err = errors.New("internal error; the proxy's log has the details")
+		}
+	}
 }

@@ -203,6 +203,7 @@ func (c *conn) converse(ctx context.Context, r *request, subject wire.Member, sc
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	c.shedStrays() // the request is then undelivered, and waits for the next conn
 	modern := c.agreed.Load().modern
 	if r.caller != nil && !modern {
 		if level := r.caller.LogLevel(); !c.logsAt(level) {

@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -12,9 +11,6 @@ import (
 
 	"mcp-agent-proxy/internal/wire"
 )
-
-// maxQuestions bounds the requests of one server that wait for clients, and the URL elicitations remembered.
-const maxQuestions = 1024
 
 // receive takes one line, event or body from the server. Via is the call on
 // whose own stream it came, if it did. It never waits for a client.
@@ -150,113 +146,13 @@ func (c *conn) receiveNotification(m wire.Message, via *call) {
 			caller.Notify(m.Method, m.Params)
 		}
 	default:
-		switch calls, idle := c.attribute(via); {
-		case len(calls) > 0:
-			calls[0].caller.Notify(m.Method, m.Params)
-		case idle && m.Method == wire.NotifyMessage:
+		switch from := c.attribute(via); {
+		case len(from.calls) > 0:
+			from.calls[0].caller.Notify(m.Method, m.Params)
+		case from.idle && m.Method == wire.NotifyMessage:
 			c.s.f.emit(Change{Kind: Logged, Method: m.Method, Params: m.Params, Server: c.s.name})
 		case c.s.log.Core().Enabled(zap.DebugLevel):
 			c.s.log.Debug("a notification is no one client's", zap.String("params", c.s.quote(m.Params)))
-		}
-	}
-}
-
-// receiveQuestion relays a request of the server to the client whose call caused it.
-func (c *conn) receiveQuestion(m wire.Message, via *call) {
-	calls, idle := c.attribute(via)
-	key := wire.Key(m.ID)
-	ctx, cancel := context.WithCancel(c.ctx)
-	c.mu.Lock()
-	admitted := len(c.questions) < maxQuestions && c.questions[key] == nil
-	if admitted {
-		c.questions[key] = cancel
-	}
-	c.mu.Unlock()
-	if !admitted {
-		cancel()
-		c.s.noise("dropped a request, because its id is in use or too many are open", []byte(m.Method))
-		return
-	}
-	c.spawn(func() {
-		defer cancel()
-		result, err := c.answer(ctx, m, calls, idle)
-		if c.dropQuestion(key) { // else the server has withdrawn it
-			c.reply(m.ID, result, err)
-		}
-	})
-}
-
-func (c *conn) dropQuestion(key string) bool {
-	c.mu.Lock()
-	cancel := c.questions[key]
-	delete(c.questions, key)
-	c.mu.Unlock()
-	if cancel != nil {
-		cancel()
-	}
-	return cancel != nil
-}
-
-func (c *conn) answer(ctx context.Context, m wire.Message, calls []*call, idle bool) (result raw, err error) {
-	defer c.s.contain(&err)
-	switch m.Method {
-	case wire.MethodPing:
-		return wire.Object(), nil
-	case wire.MethodListRoots:
-		c.wantRoots.Store(true)
-	case wire.MethodInitialize, wire.MethodDiscover: // and it will send this back too, as its answer
-		return nil, wire.Errorf(wire.CodeMethodNotFound, "it echoes what it is sent, so it is not an MCP server; check its command")
-	}
-	ask := func(caller Caller) (raw, error) {
-		c.noteElicitation(m.Params, caller)
-		return caller.Ask(ctx, m.Method, m.Params)
-	}
-	// The process's only client also answers what comes between calls, and tells the roots for its runs.
-	if sole := c.s.f.soleCaller(); sole != nil && (idle || m.Method == wire.MethodListRoots || len(calls) > 1 && calls[0].caller.ID() == sole.ID()) {
-		return ask(sole)
-	}
-	err = wire.CannotAsk(m.Method, "no client can be asked for %s: the calls in flight, with those that were abandoned and never answered, are not those of exactly one client", m.Method)
-	for _, k := range calls {
-		// A call that ends without the answer was not the one that asked.
-		if result, err = ask(k.caller); err == nil || ctx.Err() != nil || c.find(k.id) != nil {
-			break
-		}
-	}
-	return result, err
-}
-
-func (c *conn) reply(id, result raw, err error) {
-	m := wire.Message{ID: id, Result: result}
-	if refusal, ok := errors.AsType[*wire.Error](err); ok {
-		m.Error = refusal
-	} else if err != nil {
-		m.Error = wire.Errorf(wire.CodeInternal, "%v", err)
-	}
-	if err := c.tell(c.ctx, m); err != nil {
-		c.s.debug("could not answer a request", err)
-	}
-}
-
-// noteElicitation remembers who is to hear that a URL elicitation is complete.
-func (c *conn) noteElicitation(params raw, caller Caller) {
-	id := wire.String(wire.Get(params, "elicitationId"))
-	if id == "" {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.elicitations) >= maxQuestions { // servers need not send the notice, so these never came
-		clear(c.elicitations)
-	}
-	c.elicitations[id] = caller
-}
-
-// contain, when deferred, keeps a panic to the message that caused it.
-func (s *server) contain(err *error) {
-	if v := recover(); v != nil {
-		s.log.Error("a handler panicked", zap.String("panic", s.redact(fmt.Sprint(v))), zap.Stack("stack"))
-		if err != nil {
-			*err = errors.New("internal error; the proxy's log has the details")
 		}
 	}
 }

@@ -54,15 +54,6 @@ func Errorf(code int64, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-// CannotAsk refuses a server's question that no client can be asked. Only roots/list gets "method not found", which its
-// specification prescribes: a server that passes that code on would tell its caller that tools/call itself is unknown.
-func CannotAsk(method, format string, args ...any) *Error {
-	if method == MethodListRoots {
-		return Errorf(CodeMethodNotFound, format, args...)
-	}
-	return Errorf(CodeInvalidRequest, format, args...)
-}
-
 // Parse reads one message. Bytes that are not UTF-8 become U+FFFD, as they would
 // in most clients. The error is an *Error fit to send back; with it, the message
 // holds the ID and Method that could be made out, so that one call can be failed.

@@ -1,0 +1,74 @@
+package upstream
+
+import (
+	"slices"
+	"time"
+)
+
+// maxStrays bounds the strays that one conn remembers.
+const maxStrays = 1024
+
+// A stray is a call that nobody waits for any more, and that its server has not answered. A server
+// need not stop on a cancellation, nor say that it has, so the call may ask or log for as long as the conn lasts.
+type stray struct {
+	id     int64
+	client string    // "" if it is no one client's
+	due    time.Time // by then it has had the time that any call gets
+}
+
+// noteStray remembers a call that is about to leave the books without its answer.
+func (c *conn) noteStray(k *call) {
+	if k.ours || c.agreed.Load().modern { // a modern server asks only in results, and is silent on a cancelled call
+		return
+	}
+	s := stray{id: k.id, client: clientID(k.caller), due: time.Now().Add(c.s.callTimeout())}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.calls[k.id] == nil {
+		return
+	}
+	if len(c.strays) >= maxStrays { // this one stands for them all
+		if slices.ContainsFunc(c.strays, func(other stray) bool { return other.client != s.client }) {
+			s.client = ""
+		}
+		c.strays, s.id = nil, -1
+	}
+	c.strays = append(c.strays, s)
+}
+
+// dropStray forgets a call whose answer has come after all.
+func (c *conn) dropStray(id int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.strays = slices.DeleteFunc(c.strays, func(s stray) bool { return s.id == id }); len(c.strays) == 0 {
+		c.hindered.Store(false)
+	}
+}
+
+// hasStrays reports whether the server may be at work on a stray that is not the given client's.
+func (c *conn) hasStrays(except string) bool {
+	if c.s.f.sole.Load() != nil { // there is no other client to mistake for it
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.ContainsFunc(c.strays, func(s stray) bool { return s.client == "" || s.client != except })
+}
+
+// shedStrays ends a conn whose strays have cost a client a question, as nothing else is sure to end them.
+// It does so only once all have had their time and no call is in flight, so no work that is wanted is cut short.
+func (c *conn) shedStrays() {
+	if !c.hindered.Load() {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, k := range c.calls {
+		if !k.ours {
+			return
+		}
+	}
+	if len(c.strays) > 0 && !slices.ContainsFunc(c.strays, func(s stray) bool { return time.Now().Before(s.due) }) {
+		c.loseLocked(errStrays)
+	}
+}
