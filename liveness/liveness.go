@@ -84,13 +84,6 @@ func (s *Slot) Cancel() {
 	}
 }
 
-// Armed reports whether the slot has a watcher.
-func (s *Slot) Armed() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.watcher != nil
-}
-
 // free empties the slot if w still holds it, and reports whether it did.
 func (s *Slot) free(w *watcher) bool {
 	s.mu.Lock()

@@ -66,8 +66,8 @@ func TestStateTable(t *testing.T) {
 						step(b)
 					}
 					synctest.Wait()
-					if b.Armed() != row.armed || len(b.events) != row.events {
-						t.Fatalf("armed = %v with %d events, want %v with %d", b.Armed(), len(b.events), row.armed, row.events)
+					if b.armed() != row.armed || len(b.events) != row.events {
+						t.Fatalf("armed = %v with %d events, want %v with %d", b.armed(), len(b.events), row.armed, row.events)
 					}
 					if row.events > 0 && <-b.events != (Event{"files", 7}) {
 						t.Error("the event does not name the server and the connection")
@@ -94,7 +94,7 @@ func TestSlotIsFreeBeforeTheEventIsTaken(t *testing.T) {
 		if event := <-events; event.Conn != 1 {
 			t.Errorf("event = %v", event)
 		}
-		if synctest.Wait(); !slot.Armed() {
+		if synctest.Wait(); !slot.armed() {
 			t.Error("the first watcher cleared its successor's slot")
 		}
 	})
@@ -108,8 +108,8 @@ func TestCancelledWatcherLeavesItsSuccessor(t *testing.T) {
 		slot.Cancel()
 		slot.Arm(t.Context(), "s", next, events)
 		close(old.closed)
-		if synctest.Wait(); !slot.Armed() || len(events) != 0 {
-			t.Fatalf("armed = %v with %d events", slot.Armed(), len(events))
+		if synctest.Wait(); !slot.armed() || len(events) != 0 {
+			t.Fatalf("armed = %v with %d events", slot.armed(), len(events))
 		}
 		close(next.closed)
 		if event := <-events; event.Conn != 2 {
@@ -134,4 +134,10 @@ func TestWatcherDoesNotWaitForAReceiverThatHasGone(t *testing.T) {
 		default:
 		}
 	})
+}
+
+func (s *Slot) armed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.watcher != nil
 }

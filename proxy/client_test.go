@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/testenv"
 	"mcp-agent-proxy/internal/wait"
 )
@@ -272,7 +273,7 @@ func (c *testClient) cancel(id string) {
 func (c *testClient) listen(uris ...string) (id string) {
 	c.t.Helper()
 	if c.revision == modern {
-		id = c.start("subscriptions/listen", fmt.Sprintf(`{"notifications":{"toolsListChanged":true,"resourceSubscriptions":%s}}`, marshal(append([]string{}, uris...))))
+		id = c.start("subscriptions/listen", fmt.Sprintf(`{"notifications":{"toolsListChanged":true,"resourceSubscriptions":%s}}`, task.Encode(append([]string{}, uris...))))
 		c.await("method", "notifications/subscriptions/acknowledged")
 		return id
 	}

@@ -7,19 +7,13 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"mcp-agent-proxy/internal/wait"
+	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/wire"
-	"mcp-agent-proxy/upstream"
 )
 
-const (
-	// settle is how long changes to the lists gather before clients are told.
-	settle = 50 * time.Millisecond
-	// maxSubscriptions bounds the resources that one listener follows.
-	maxSubscriptions = 1024
-)
+// maxSubscriptions bounds the resources that one listener follows.
+const maxSubscriptions = 1024
 
 // A listener hears of changes: a legacy session, or a modern client's subscriptions/listen.
 type listener struct {
@@ -149,7 +143,7 @@ func (r *request) listen() (json.RawMessage, error) {
 	filter.URIs = slices.DeleteFunc(filter.URIs, func(uri string) bool { return r.subscribe(l, uri) != nil })
 
 	mu.Lock()
-	streaming := r.ctx.Err() == nil && r.out.post(notification(wire.NotifyAcknowledged, tag(wire.Object(wire.With("notifications", marshal(filter))))))
+	streaming := r.ctx.Err() == nil && r.out.post(notification(wire.NotifyAcknowledged, tag(wire.Object(wire.With("notifications", task.Encode(filter))))))
 	for _, m := range early {
 		r.out.post(m)
 	}
@@ -165,78 +159,4 @@ func (r *request) listen() (json.RawMessage, error) {
 		}
 	}
 	return tag(nil), nil
-}
-
-// onChange is called by the fleet, and must not block.
-func (p *Proxy) onChange(c upstream.Change) {
-	if c.Kind == upstream.ListChanged {
-		p.listsChanged()
-	}
-	if c.Kind != upstream.Logged && c.Kind != upstream.ResourceUpdated {
-		return
-	}
-	for _, l := range p.allListeners() {
-		wanted := c.Kind == upstream.Logged && l.session != nil || c.Kind == upstream.ResourceUpdated && l.follows(c.URI)
-		if wanted && (l.owner == "" || p.view(l.owner, p.fleet.Current()).reaches(c.Server)) {
-			l.send(c.Method, c.Params)
-		}
-	}
-}
-
-func (p *Proxy) listsChanged() { wait.Wake(p.changed) }
-
-// announce tells each listener when a list differs from the one that it knows.
-func (p *Proxy) announce() {
-	for {
-		select {
-		case <-p.changed:
-		case <-p.ctx.Done():
-			return
-		}
-		select {
-		case <-time.After(settle):
-		case <-p.ctx.Done():
-			return
-		}
-		_, _ = p.contain("list_changed", func() (json.RawMessage, error) { // a panic is logged
-			for _, l := range p.allListeners() {
-				if l.listing.Load() == 0 {
-					l.compare(p.view(l.owner, p.fleet.Current()).digest)
-				}
-			}
-			return nil, nil
-		})
-	}
-}
-
-func (l *listener) compare(now digest) {
-	var before digest
-	l.saw(func(d *digest) { before, *d = *d, now })
-	if l.tools && before.tools != now.tools {
-		l.send(wire.NotifyToolsChanged, nil)
-	}
-	if l.prompts && before.prompts != now.prompts {
-		l.send(wire.NotifyPromptsChanged, nil)
-	}
-	if l.resources && before.resources != now.resources {
-		l.send(wire.NotifyResourcesChanged, nil)
-	}
-}
-
-// updateLogLevel asks the servers for the most that any session wants. Each session gets its own share.
-func (p *Proxy) updateLogLevel() {
-	p.leveling.Lock()
-	defer p.leveling.Unlock()
-	lowest := ""
-	for _, l := range p.allListeners() {
-		if l.session == nil {
-			continue
-		}
-		if level := l.session.level(); level != "" && (lowest == "" || wire.Severity(level) < wire.Severity(lowest)) {
-			lowest = level
-		}
-	}
-	if lowest != "" {
-		p.fleet.SetLogLevel(lowest)
-	}
 }

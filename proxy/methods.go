@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -40,7 +41,7 @@ func (r *request) dispatch() (json.RawMessage, error) {
 	if r.modern {
 		switch r.msg.Method {
 		case wire.MethodDiscover:
-			return r.describe(wire.With("supportedVersions", marshal(wire.Revisions()))), nil
+			return r.describe(wire.With("supportedVersions", task.Encode(wire.Revisions()))), nil
 		case wire.MethodListen:
 			return r.listen()
 		}

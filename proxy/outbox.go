@@ -179,17 +179,6 @@ func (o *outbox) finish(ctx context.Context) (used bool) {
 	return used
 }
 
-// encodeBatch returns an encoder of replies as one array.
-func encodeBatch(replies []wire.Message) func([]byte) []byte {
-	return func(dst []byte) []byte {
-		separator := byte('[')
-		for _, m := range replies {
-			dst, separator = m.Append(append(dst, separator)), ','
-		}
-		return append(dst, ']')
-	}
-}
-
 func notification(method string, params json.RawMessage) wire.Message {
 	return wire.Message{Method: method, Params: params}
 }

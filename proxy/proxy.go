@@ -20,6 +20,7 @@ import (
 
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/upstream"
 )
 
@@ -83,7 +84,7 @@ func New(o Options) *Proxy {
 		fleet:      o.Fleet,
 		tools:      o.Tools,
 		log:        o.Log,
-		info:       marshal(implementation{Name: "mcp-agent-proxy", Version: o.Version}),
+		info:       task.Encode(implementation{Name: "mcp-agent-proxy", Version: o.Version}),
 		started:    time.Now(),
 		askTimeout: 10 * time.Minute,
 		seed:       maphash.MakeSeed(),
@@ -133,13 +134,4 @@ func (p *Proxy) enter() bool {
 	}
 	p.work.Add(1)
 	return true
-}
-
-// marshal encodes a value of ours, which cannot fail.
-func marshal(v any) json.RawMessage {
-	data, err := json.Marshal(v)
-	if err != nil {
-		panic(err)
-	}
-	return data
 }

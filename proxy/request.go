@@ -2,16 +2,15 @@ package proxy
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
-	"sync"
 
 	"go.uber.org/zap"
 
 	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -151,7 +150,7 @@ func (r *request) checkModern(revision string, info json.RawMessage) *wire.Error
 
 func unsupported(revision string) *wire.Error {
 	err := wire.Errorf(wire.CodeUnsupportedVersion, "unsupported protocol version %q; use one of %s", revision, strings.Join(wire.Revisions(), ", "))
-	err.Data = wire.Object(wire.With("supported", marshal(wire.Revisions())), wire.With("requested", wire.Quote(revision)))
+	err.Data = wire.Object(wire.With("supported", task.Encode(wire.Revisions())), wire.With("requested", wire.Quote(revision)))
 	return err
 }
 
@@ -201,52 +200,6 @@ func (p *Proxy) contain(method string, f func() (json.RawMessage, error)) (resul
 	return f()
 }
 
-// acceptBatch admits the messages of a batch, and returns the function that runs its requests side by side.
-func (p *Proxy) acceptBatch(c client, batch []json.RawMessage) (run func() []wire.Message, err *wire.Error) {
-	c.session.mu.Lock()
-	revision := c.session.revision
-	c.session.mu.Unlock()
-	if revision == "" || revision > wire.Rev20250326 {
-		return nil, errNoBatches()
-	}
-	if len(batch) == 0 || len(batch) > maxCalls {
-		return nil, wire.Errorf(wire.CodeInvalidRequest, "a batch holds from 1 to %d messages", maxCalls)
-	}
-	var requests []*request
-	var replies []wire.Message
-	for _, data := range batch {
-		switch m, err := wire.Parse(data); {
-		case err != nil:
-			if reply, ok := c.reject(m, err); ok {
-				replies = append(replies, reply)
-			}
-		case m.IsRequest():
-			requests = append(requests, p.accept(c, m))
-		default:
-			c.session.receive(m)
-		}
-	}
-	return func() []wire.Message {
-		var mu sync.Mutex
-		var running sync.WaitGroup
-		for _, r := range requests {
-			running.Go(func() {
-				if reply, ok := r.run(); ok {
-					mu.Lock()
-					defer mu.Unlock()
-					replies = append(replies, reply)
-				}
-			})
-		}
-		running.Wait()
-		return replies
-	}, nil
-}
-
-func errNoBatches() *wire.Error {
-	return wire.Errorf(wire.CodeInvalidRequest, "batches need a session of revision %s or older; send one message at a time", wire.Rev20250326)
-}
-
 // reject returns the reply to a message that was malformed or too large. If the
 // message answered a question of ours, that question fails instead.
 func (c client) reject(m wire.Message, err error) (reply wire.Message, ok bool) {
@@ -259,47 +212,4 @@ func (c client) reject(m wire.Message, err error) (reply wire.Message, ok bool) 
 	}
 	reply = wire.Message{ID: m.ID, Error: failure}
 	return reply, m.Method != "" || c.session == nil || !c.session.answer(reply)
-}
-
-// The methods below make a request an upstream.Caller.
-
-func (r *request) ID() string                    { return r.caller }
-func (r *request) Modern() bool                  { return r.modern }
-func (r *request) Capabilities() json.RawMessage { return r.capabilities }
-
-func (r *request) LogLevel() string {
-	if r.modern {
-		return r.logLevel
-	}
-	return r.session.level()
-}
-
-func (r *request) Notify(method string, params json.RawMessage) {
-	if method == wire.NotifyMessage {
-		if level := r.LogLevel(); r.modern && level == "" || !wantsLog(level, params) {
-			return
-		}
-	}
-	switch {
-	case r.modern && !isNoise(method): // a modern call's stream carries nothing else
-	case r.ctx.Err() == nil:
-		r.out.post(notification(method, params))
-	case !r.modern && method != wire.NotifyProgress:
-		r.session.notify(method, params)
-	}
-}
-
-func (r *request) Ask(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-	if err := wire.CheckQuestion(r.capabilities, method, params); err != nil {
-		return nil, err
-	}
-	if r.modern { // it would have been an exchange, if it could be asked
-		return nil, wire.Errorf(wire.CodeInvalidRequest, "the client cannot be asked for %s during %s", method, r.msg.Method)
-	}
-	if method == wire.MethodElicit && wire.String(wire.Get(params, "mode")) == "url" && wire.Get(params, "elicitationId") == nil {
-		params = wire.Set(params, "elicitationId", wire.Quote(rand.Text())) // only the legacy era has it
-	}
-	ctx, cancel := r.p.answerDeadline(ctx, method)
-	defer cancel()
-	return r.session.ask(ctx, r, method, params)
 }

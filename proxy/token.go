@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"mcp-agent-proxy/internal/atomicfile"
+
 	"github.com/gofrs/flock"
 )
 
@@ -55,8 +57,5 @@ func createToken(path string) (string, error) {
 		return token, err
 	}
 	token := rand.Text() + rand.Text()
-	if err := os.WriteFile(path+".new", []byte(token+"\n"), 0o600); err != nil {
-		return "", err
-	}
-	return token, os.Rename(path+".new", path)
+	return token, atomicfile.Write(path, []byte(token+"\n"))
 }

@@ -20,7 +20,6 @@ const aliasScheme = "mcp-agent-proxy://"
 type Catalog struct {
 	Tools                         []Tool
 	Prompts, Resources, Templates []Item
-	Instructions                  string // of all servers
 
 	servers  []*server // by name
 	byName   map[string]*server
@@ -151,7 +150,6 @@ func buildCatalog(cfg *config.Config, servers map[string]*server, reserved []str
 	for i, t := range c.Tools {
 		c.toolAt[t.Name] = i
 	}
-	c.Instructions = c.InstructionsOf(func(string) bool { return true })
 	return c
 }
 

@@ -44,7 +44,7 @@ func TestSlowServersAndTheCache(t *testing.T) {
 		began = time.Now()
 		first := next.Catalog(t.Context())
 		equal(t, "first list of the next start", toolNames(first), "a__x b__y")
-		contains(t, first.Instructions, "a__NAME", "use x")
+		contains(t, first.InstructionsOf(func(string) bool { return true }), "a__NAME", "use x")
 		equal(t, "wait for it", time.Since(began), 0)
 		next.call("b__y", "{}")
 		pass(time.Second)

@@ -40,18 +40,10 @@ func newRemote(c *conn) remote {
 
 // checkRedirect follows a redirect only within the origin, and only if the request stays what it was.
 func checkRedirect(next *http.Request, via []*http.Request) error {
-	if len(via) >= 10 || next.Method != via[0].Method || !sameOrigin(next.URL, via[0].URL) {
+	if next.Method != via[0].Method {
 		return http.ErrUseLastResponse
 	}
-	return nil
-}
-
-func sameOrigin(a, b *url.URL) bool {
-	host := func(u *url.URL) string {
-		usual := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
-		return strings.TrimSuffix(strings.ToLower(u.Host), usual)
-	}
-	return a.Scheme == b.Scheme && host(a) == host(b)
+	return wire.StayInOrigin(next, via)
 }
 
 // A statusError is an HTTP response that carries no result.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"mcp-agent-proxy/internal/atomicfile"
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/wire"
 )
@@ -184,26 +184,9 @@ func (s *server) save() {
 		}
 	}
 	head, _ := json.Marshal(cachedOffer{Instructions: o.instructions, HasResources: o.hasResources, ShunsDiscover: o.shunsDiscover}) // always encodes
-	if err := replaceFile(s.cacheFile(), wire.Set(head, "lists", wire.Array(lists))); err != nil {
+	if err := atomicfile.Write(s.cacheFile(), wire.Set(head, "lists", wire.Array(lists))); err != nil {
 		s.log.Warn("cannot cache the catalog", zap.Error(err))
 	}
-}
-
-// replaceFile writes a private file in one step, since other proxies may be reading it.
-func replaceFile(path string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), "new-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }
 
 // pruneCache removes the offers of settings that have long been out of use. What it cannot remove does no harm.

@@ -36,7 +36,7 @@ func (t *sse) read() {
 			return
 		}
 		endpoint, err := resp.Request.URL.Parse(strings.TrimSpace(string(event.Data)))
-		if err != nil || !sameOrigin(endpoint, resp.Request.URL) {
+		if err != nil || !wire.SameOrigin(endpoint, resp.Request.URL) {
 			t.c.lose(errors.New("named an endpoint outside its own origin, to which nothing is sent"))
 			return
 		}

@@ -50,9 +50,6 @@ func (r *LineReader) Next() ([]byte, error) {
 	}
 }
 
-// Buffered reports whether more input has already arrived.
-func (r *LineReader) Buffered() bool { return r.in.Buffered() > 0 }
-
 // An Event is one server-sent event. Data is empty in one that only sets ID or Retry.
 type Event struct {
 	Name  string // "" or "message" for a JSON-RPC message

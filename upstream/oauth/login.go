@@ -16,6 +16,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/wire"
 )
 
 // A User is the person who logs in.
@@ -126,7 +127,7 @@ func identify(flow *auth.AuthorizationCodeHandlerConfig, set config.OAuth, issue
 func probe(ctx context.Context, server config.Server) (req *http.Request, resp *http.Response, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	client := &http.Client{CheckRedirect: stayInOrigin}
+	client := &http.Client{CheckRedirect: wire.StayInOrigin}
 	for _, method := range []string{http.MethodPost, http.MethodGet} { // the old HTTP+SSE transport knows only GET
 		body := ""
 		if method == http.MethodPost {

@@ -18,11 +18,12 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	"github.com/gofrs/flock"
 	"golang.org/x/oauth2"
 
+	"mcp-agent-proxy/internal/atomicfile"
 	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/task"
 )
 
 // TokenFile is where a server's login is kept. A change to that file is the
@@ -123,17 +124,7 @@ func (s store) update(ctx context.Context, change func(*login)) error {
 }
 
 func (s store) save(l login) error {
-	file, err := os.CreateTemp(filepath.Dir(string(s)), "new-") // with mode 0600
-	if err != nil {
-		return fmt.Errorf("save the login: %w", err)
-	}
-	if err = errors.Join(json.NewEncoder(file).Encode(l), file.Sync(), file.Close()); err == nil {
-		// Windows refuses while another process is reading the file.
-		err = backoff.Retry(func() error { return os.Rename(file.Name(), string(s)) },
-			backoff.WithMaxRetries(backoff.NewConstantBackOff(10*time.Millisecond), 50))
-	}
-	if err != nil {
-		_ = os.Remove(file.Name()) // the first error is the one to report
+	if err := atomicfile.Write(string(s), task.Encode(l)); err != nil {
 		return fmt.Errorf("save the login: %w", err)
 	}
 	return nil

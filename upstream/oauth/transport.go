@@ -17,6 +17,8 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/proc"
+	"mcp-agent-proxy/internal/wire"
 )
 
 // ErrNeedsLogin is matched by the error of a request that the server refused
@@ -67,7 +69,7 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if !sameOrigin(req.URL, t.origin) {
+	if !wire.SameOrigin(req.URL, t.origin) {
 		return t.base.RoundTrip(req)
 	}
 	l, err := t.store.load() // each time, so that a login or logout anywhere counts at once
@@ -162,12 +164,7 @@ func (t *transport) needsLogin() error {
 	return fmt.Errorf("%w; run: %s", ErrNeedsLogin, t.command())
 }
 
-func (t *transport) command() string {
-	if strings.ContainsAny(t.name, " \t") {
-		return fmt.Sprintf("mcp-agent-proxy login %q", t.name)
-	}
-	return "mcp-agent-proxy login " + t.name
-}
+func (t *transport) command() string { return proc.ShellLine("mcp-agent-proxy", "login", t.name) }
 
 // refresh returns a newer login than old, or old and an error. Of all the
 // callers in all processes that hold old, only the first spends the refresh token.
@@ -212,7 +209,7 @@ func (t *transport) exchange(ctx context.Context, l *login) error {
 		EndpointParams: url.Values{"grant_type": {"refresh_token"}, "refresh_token": {l.RefreshToken}, "resource": {l.Resource}},
 	}
 	// Not t.base, which may add the server's own headers.
-	client := &http.Client{CheckRedirect: stayInOrigin}
+	client := &http.Client{CheckRedirect: wire.StayInOrigin}
 	defer client.CloseIdleConnections()
 	token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
@@ -239,23 +236,6 @@ func challenge(resp *http.Response, param string) string {
 		}
 	}
 	return ""
-}
-
-func stayInOrigin(req *http.Request, via []*http.Request) error {
-	if len(via) >= 10 || !sameOrigin(req.URL, via[0].URL) {
-		return http.ErrUseLastResponse
-	}
-	return nil
-}
-
-func sameOrigin(a, b *url.URL) bool {
-	port := func(u *url.URL) string {
-		if u.Scheme == "https" {
-			return cmp.Or(u.Port(), "443")
-		}
-		return cmp.Or(u.Port(), "80")
-	}
-	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b)
 }
 
 func union(a, b []string) []string {
