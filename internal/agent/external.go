@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"context"
+
 	"go.uber.org/zap"
 
 	"mcp-agent-proxy/internal/task"
@@ -24,7 +26,7 @@ type External struct {
 
 	// Allows judges the paths in the program's permission requests, which are
 	// absolute or start at Dir.
-	Allows func(path string, write bool) bool
+	Allows func(ctx context.Context, path string, write bool) bool
 
 	Progress func(task.Event) // may be nil
 	Log      *zap.Logger      // may be nil

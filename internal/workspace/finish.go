@@ -69,23 +69,26 @@ func firstOf(paths []string) string { return strings.Join(paths[:min(len(paths),
 // commit puts the checkout's changes on the branch, and returns the paths of
 // those that it could not.
 func (w worktree) commit(ctx context.Context, message string) (left []string, err error) {
-	g := w.git.in(w.top)
-	changes, err := w.work(ctx)
+	g, err := w.git.at(ctx, w.top)
+	if err != nil {
+		return nil, err
+	}
+	changes, err := w.work(ctx, g)
 	if err != nil {
 		return nil, err
 	}
 	changes, left = w.committable(changes)
-	submodules, err := w.submodules(ctx)
+	index, err := g.index(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, sub := range submodules {
+	for _, e := range slices.DeleteFunc(index, func(e indexEntry) bool { return !e.submodule }) {
+		sub, dir := e.path, filepath.Join(w.top, e.path)
 		// Its files are not this repository's to commit, and commits made in it
 		// are stored with the worktree.
 		inSub := func(c change) bool { return c.path == sub || strings.HasPrefix(c.path, sub+"/") }
-		entries, _ := os.ReadDir(filepath.Join(w.top, sub)) // a deleted one has none
-		uninitialised := checkoutTop(filepath.Join(w.top, sub)) == w.top
-		if len(entries) > 0 && (uninitialised || slices.ContainsFunc(changes, inSub)) {
+		entries, _ := os.ReadDir(dir) // a deleted one has none
+		if len(entries) > 0 && (!isCheckout(dir) || slices.ContainsFunc(changes, inSub)) {
 			changes, left = slices.DeleteFunc(changes, inSub), append(left, sub+"/")
 		}
 	}
@@ -118,8 +121,8 @@ func (w worktree) commit(ctx context.Context, message string) (left []string, er
 
 // work lists the task's changes: those that git sees, less what setup did, plus
 // what the file tools wrote.
-func (w worktree) work(ctx context.Context) ([]change, error) {
-	changes, err := w.git.in(w.top).changes(ctx)
+func (w worktree) work(ctx context.Context, g git) ([]change, error) {
+	changes, err := g.changes(ctx, "")
 	if err != nil {
 		return nil, err
 	}
@@ -141,14 +144,4 @@ func (w worktree) work(ctx context.Context) ([]change, error) {
 		}
 	}
 	return changes, err
-}
-
-func (w worktree) submodules(ctx context.Context) (paths []string, err error) {
-	entries, err := w.git.in(w.top).list(ctx, "ls-files", "--stage", "-z")
-	for _, entry := range entries {
-		if about, path, _ := strings.Cut(entry, "\t"); strings.HasPrefix(about, "160000 ") {
-			paths = append(paths, path)
-		}
-	}
-	return paths, err
 }

@@ -7,10 +7,11 @@
 //
 // A Repo makes snapshots, worktrees and merges. It adds objects, refs and
 // worktree entries to the repository, but never changes the user's files, index
-// or branch, and runs no hook.
+// or branch. Git runs no hook or merge driver, and no filter that could be an agent's code.
 package workspace
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -61,8 +62,9 @@ func (f Folder) CheckCwd() error {
 
 // Allows reports whether the file tools' rules let a program read the path name
 // or, if write is set, change it. Such a program may act on a symlink or on its
-// target, so both must be in the write scope.
-func (f Folder) Allows(name string, write bool) bool {
+// target, so both must be in the write scope. In a worktree, a file that it may
+// change counts as work from then on, even if git ignores it.
+func (f Folder) Allows(ctx context.Context, name string, write bool) bool {
 	// What ".." and "~" mean depends on who resolves them.
 	if slices.Contains(strings.Split(filepath.ToSlash(name), "/"), "..") || strings.HasPrefix(name, "~") {
 		return false
@@ -70,7 +72,10 @@ func (f Folder) Allows(name string, write bool) bool {
 	v := f.judge()
 	spelled, _ := v.spell(name) // readable reports its error
 	rel, err := v.readable(name)
-	return err == nil && (!write || v.Rights.CanWrite(spelled) && v.Rights.CanWrite(rel))
+	if err != nil || !write {
+		return err == nil
+	}
+	return v.Rights.CanWrite(spelled) && v.Rights.CanWrite(rel) && v.checkCarried(ctx, rel) == nil && v.noteWritten(rel) == nil
 }
 
 // A view is a Folder opened for one call.
@@ -78,7 +83,8 @@ type view struct {
 	Folder
 	root      *os.Root
 	dir       string   // Root, with its symlinks resolved
-	protected []string // Protected and the checkout's git folder, likewise
+	top       string   // of the checkout that holds dir, or ""
+	protected []string // Protected and the checkout's git folder, resolved too
 }
 
 // judge returns a view that can judge paths, but not open them.
@@ -94,8 +100,8 @@ func (f Folder) judge() *view {
 				}
 			}
 		}
-		if top := checkoutTop(v.dir); top != "" {
-			v.protected = append(v.protected, gitFolder(top))
+		if v.top = checkoutTop(v.dir); v.top != "" {
+			v.protected = append(v.protected, gitFolder(v.top))
 		}
 	}
 	return v
@@ -157,13 +163,15 @@ func (v *view) readable(name string) (string, error) {
 	return rel, nil
 }
 
-// writable is like readable, for a file that the task may change.
-func (v *view) writable(name string) (string, error) {
-	rel, err := v.readable(name)
-	if err == nil && !v.Rights.CanWrite(rel) {
-		err = errScope(name, rel)
+// checkChange says why the task may not change rel, which it knows as name and may read.
+func (v *view) checkChange(ctx context.Context, name, rel string) error {
+	if !v.Rights.CanWrite(rel) {
+		return errScope(name, rel)
 	}
-	return rel, err
+	if err := v.checkCarried(ctx, rel); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
 }
 
 func errSymlink(name string) error {
@@ -274,10 +282,17 @@ func realPaths(paths []string) (resolved []string) {
 	return resolved
 }
 
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func isCheckout(dir string) bool { return exists(filepath.Join(dir, ".git")) }
+
 // checkoutTop returns the nearest folder at or above dir that has a .git, or "".
 func checkoutTop(dir string) string {
 	for ; ; dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+		if isCheckout(dir) {
 			return dir
 		}
 		if dir == filepath.Dir(dir) {

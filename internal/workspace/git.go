@@ -18,9 +18,12 @@ type git struct {
 	env   []string
 	input string
 	limit int // of the output, in bytes
+
+	overrides  []string // arguments that keep the user's filters and merge drivers from running
+	filtersOff []string // the names of those filters
 }
 
-func newGit(dir string, environ []string) git {
+func openGit(ctx context.Context, dir string, environ []string) (git, error) {
 	// Not inherited are GIT_DIR, GIT_INDEX_FILE and the like, which a proxy
 	// started by a hook has, and which would aim git at the user's index.
 	env := proc.Environ(environ, false, []string{"GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_*", "GIT_CONFIG_VALUE_*", "GIT_CEILING_DIRECTORIES"},
@@ -32,7 +35,7 @@ func newGit(dir string, environ []string) git {
 			"GIT_AUTHOR_NAME": "mcp-agent-proxy", "GIT_AUTHOR_EMAIL": "mcp-agent-proxy@localhost",
 			"GIT_COMMITTER_NAME": "mcp-agent-proxy", "GIT_COMMITTER_EMAIL": "mcp-agent-proxy@localhost",
 		})
-	return git{dir: dir, env: env, limit: 256 << 20}
+	return git{env: env, limit: 256 << 20}.at(ctx, dir)
 }
 
 // gitSettings override the user's, for every command.
@@ -41,8 +44,6 @@ const gitSettings = `--no-pager
 	-c diff.autoRefreshIndex=false -c core.splitIndex=false -c core.sparseCheckout=false -c core.ignoreStat=false
 	-c core.safecrlf=false -c core.quotePath=false -c core.longpaths=true -c color.ui=false -c submodule.recurse=false
 	-c core.filesRefLockTimeout=10000 -c core.packedRefsTimeout=10000`
-
-func (g git) in(dir string) git { g.dir = dir; return g }
 
 // feed gives the command these paths on stdin, each ended by a NUL.
 func (g git) feed(paths []string) git {
@@ -61,7 +62,7 @@ func (g git) withIndex(file string) git {
 func (g git) run(ctx context.Context, args ...string) (string, error) {
 	stdout := limitedBuffer{limit: g.limit}
 	var stderr clippedOutput
-	spec := proc.Spec{Command: "git", Args: append(strings.Fields(gitSettings), args...), Dir: g.dir, Env: g.env}
+	spec := proc.Spec{Command: "git", Args: slices.Concat(strings.Fields(gitSettings), g.overrides, args), Dir: g.dir, Env: g.env}
 	err := execute(ctx, spec, g.input, &stdout, &stderr)
 	if errors.Is(err, exec.ErrNotFound) {
 		err = errors.New("git is not on the proxy's PATH; install it to use git tools and worktrees")
@@ -115,28 +116,6 @@ func (g git) mustCommit(ctx context.Context, rev string) (string, error) {
 		err = fmt.Errorf("%q is not a commit, branch or tag of this repository", rev)
 	}
 	return id, err
-}
-
-// A change is one line of git status, with a path from the top of the checkout.
-type change struct {
-	code string // the state in the index, and on disk
-	path string // ends in a slash for a repository of its own
-}
-
-// gone reports whether the file is deleted, or no longer tracked.
-func (c change) gone() bool { return c.code == "D " || c.code[1] == 'D' && c.code[0] != 'U' }
-
-// changes lists what differs from HEAD in and below dir.
-func (g git) changes(ctx context.Context) ([]change, error) {
-	lines, err := g.list(ctx, "status", "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=none", "--", ".")
-	if err != nil {
-		return nil, err
-	}
-	changes := make([]change, len(lines))
-	for i, line := range lines {
-		changes[i] = change{line[:2], line[3:]}
-	}
-	return changes, nil
 }
 
 type gitError struct {

@@ -16,8 +16,10 @@ const maxStatusLines = 1000
 // git returns a git that runs in Root, the way to Root from the checkout's top,
 // and the path to which name limits a tool: by default, all of Root.
 func (v *view) git(ctx context.Context, name string) (g git, prefix, scope string, err error) {
-	g, scope = newGit(v.dir, v.Environ), "."
-	if _, prefix, err = g.locate(ctx); err == nil && name != "" {
+	if g, err = openGit(ctx, v.dir, v.Environ); err == nil {
+		_, prefix, err = g.locate(ctx)
+	}
+	if scope = "."; err == nil && name != "" {
 		scope, err = v.readable(name)
 	}
 	return g, prefix, scope, err
@@ -25,11 +27,8 @@ func (v *view) git(ctx context.Context, name string) (g git, prefix, scope strin
 
 // visibleChanges lists the changes that the task may know of, relative to Root.
 func (v *view) visibleChanges(ctx context.Context, g git, prefix string) ([]change, error) {
-	changes, err := g.changes(ctx)
-	for i := range changes {
-		changes[i].path = strings.TrimPrefix(changes[i].path, prefix)
-	}
-	return slices.DeleteFunc(changes, func(c change) bool { return !v.canRead(strings.TrimSuffix(c.path, "/")) }), err
+	changes, err := g.changes(ctx, prefix)
+	return slices.DeleteFunc(changes, func(c change) bool { return c.hidden() || !v.canRead(strings.TrimSuffix(c.path, "/")) }), err
 }
 
 func (v *view) gitStatus(ctx context.Context, _ struct{}) (string, error) {
@@ -77,7 +76,8 @@ func (v *view) gitDiff(ctx context.Context, a diffArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	diff := []string{"diff", "--no-ext-diff", "--no-textconv", "--no-color", "--submodule=short", "--relative", "--src-prefix=a/", "--dst-prefix=b/", revisions}
+	diff := []string{"diff", "--no-ext-diff", "--no-textconv", "--no-color", "--submodule=short", "--ignore-submodules=dirty",
+		"--relative", "--src-prefix=a/", "--dst-prefix=b/", revisions}
 	if a.Staged {
 		diff = append(diff, "--cached")
 	}

@@ -61,8 +61,7 @@ func (v *view) namesDenied(parameter, value string) bool {
 	meant := takesPaths(parameter) || !strings.Contains(name, " ") && (name[0] == '.' || strings.ContainsAny(name, `/\`))
 	root := cmp.Or(v.dir, string(filepath.Separator))
 	return slices.ContainsFunc([]string{filepath.Join(root, name), filepath.Join(root, v.Cwd, name)}, func(abs string) bool {
-		_, err := os.Lstat(abs)
-		return (meant || err == nil) && v.isDenied(abs)
+		return (meant || exists(abs)) && v.isDenied(abs)
 	})
 }
 

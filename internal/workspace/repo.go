@@ -34,15 +34,19 @@ func OpenRepo(ctx context.Context, f Folder, worktreesDir string) (*Repo, error)
 		return nil, err
 	}
 	v.close()
-	g := newGit(v.dir, f.Environ)
-	top, prefix, err := g.locate(ctx)
+	var top, prefix string
+	g, err := openGit(ctx, v.dir, f.Environ)
+	if err == nil {
+		top, prefix, err = g.locate(ctx)
+	}
 	if errors.Is(err, ErrNoRepository) {
 		err = fmt.Errorf("%w; run git init in it", err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("a worktree needs git: %w", err)
 	}
-	r := &Repo{git: g.in(filepath.FromSlash(top)), prefix: prefix, workspace: v, dir: realPath(worktreesDir)}
+	g.dir = filepath.FromSlash(top)
+	r := &Repo{git: g, prefix: prefix, workspace: v, dir: realPath(worktreesDir)}
 	if prefix != "" {
 		// Such a repository is not the project's: it may hold a home's dotfiles.
 		ignored := g.do(ctx, "check-ignore", "--quiet", "--", v.dir) == nil
@@ -83,9 +87,9 @@ func (r *Repo) locked(ctx context.Context, do func() error) error {
 func snapshotRef(runID string) string { return "refs/mcp-agent-proxy/snapshots/" + runID }
 
 // Snapshot returns a commit of the checkout as it was when first asked for this
-// run: HEAD plus the uncommitted files, other than ignored and denied ones. A
-// denied file that HEAD tracks stays as it is in HEAD, so that no branch deletes
-// it, and Worktree leaves it off the disk.
+// run: HEAD plus the uncommitted files, other than ignored and denied ones and
+// those whose filter is off. A denied file that HEAD tracks stays as it is in
+// HEAD, so that no branch deletes it, and Worktree leaves it off the disk.
 func (r *Repo) Snapshot(ctx context.Context, runID string) (commit string, err error) {
 	err = r.locked(ctx, func() error {
 		if commit, err = r.git.commit(ctx, snapshotRef(runID)); err != nil || commit != "" {
@@ -95,7 +99,10 @@ func (r *Repo) Snapshot(ctx context.Context, runID string) (commit string, err e
 		if err != nil {
 			return err
 		}
-		changes, err := r.git.changes(ctx)
+		changes, err := r.git.changes(ctx, "")
+		if err == nil {
+			changes, err = r.git.withoutFiltered(ctx, changes)
+		}
 		if err != nil {
 			return err
 		}

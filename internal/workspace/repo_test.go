@@ -39,7 +39,9 @@ func (s *session) begin(branch string, setup ...string) *project {
 	s.Helper()
 	root, err := s.Worktree(s.Context(), branch, s.snapshot, setup)
 	s.check(err)
-	return s.at(root)
+	w := s.at(root)
+	w.Original = s.Root
+	return w
 }
 
 func (s *session) end(branch string) *task.Branch {
@@ -212,6 +214,102 @@ func TestWorkThatCannotBeCommittedIsKept(t *testing.T) {
 	}
 	w.holds(work)
 	w.holds(files{".env": absent})
+}
+
+func TestChangesThatABranchCannotCarryAreRefused(t *testing.T) {
+	t.Parallel()
+	p := newRepo(t, files{".gitignore": "*.local\nbuild/\n", "adopted/a": "1\n"})
+	p.write(files{"forced.local": "1\n"})
+	p.git("add", "-f", "forced.local")
+	p.git("init", "-q", "lib/sub")
+	p.at(p.path("lib/sub")).git("commit", "-q", "--allow-empty", "-m", "sub")
+	p.commitAll("add a submodule")
+	p.git("init", "-q", "clone")
+	p.git("init", "-q", "adopted") // the outer repository still tracks its files
+	p.write(files{"mine.local": "mine\n", "build/out": "mine\n"})
+	s := p.session()
+	w := s.begin("b", "sh", "-c", "mkdir build; echo set > build/out; git init -q build/dep")
+	for name, why := range map[string]string{
+		"lib/sub/deep/x": "submodule", "clone/x": "repository of its own", "build/dep/x": "repository of its own",
+		"mine.local": "git ignores", "build/out": "git ignores",
+	} {
+		w.refuses("write_file", args{"path": name, "content": "x"}, why)
+		w.refuses("edit_file", args{"path": name, "old_string": "set", "new_string": "x"}, why)
+		w.refuses("delete_file", args{"path": name}, why)
+		if w.Allows(t.Context(), name, true) {
+			t.Errorf("an external agent may write %s", name)
+		}
+	}
+	w.refuses("delete_file", args{"path": "lib/sub"}, "submodule")
+	work := files{"forced.local": "2\n", "adopted/a": "2\n", "build/new": "2\n", "lib/subway": "2\n", ":odd*": "2\n"}
+	for name, text := range work {
+		w.must("write_file", args{"path": name, "content": text})
+	}
+	if work["asked.local"] = "2\n"; w.Allows(t.Context(), "asked.local", true) {
+		w.write(files{"asked.local": "2\n"})
+	}
+	s.apply(s.end("b"))
+	p.holds(work)
+	s.hasNoWorktrees()
+	p.must("write_file", args{"path": "lib/sub/x", "content": "in the checkout itself"})
+	p.mentions(p.must("git_status", nil), " M lib/sub\n")
+}
+
+func TestEditsHiddenFromGitStatus(t *testing.T) {
+	t.Parallel()
+	p := newRepo(t, files{"skipped": "1\n", "assumed": "1\n", "sparse": "1\n", "deleted": "1\n", ".env": "OLD"})
+	p.git("update-index", "--skip-worktree", "skipped", "sparse", ".env")
+	p.git("update-index", "--assume-unchanged", "assumed", "deleted")
+	p.write(files{"skipped": "2\n", "assumed": "2\n", ".env": "NEW_KEY"})
+	p.run("rm", "sparse", "deleted")
+	s := p.session()
+	w := s.begin("b")
+	w.holds(files{"skipped": "2\n", "assumed": "2\n", "sparse": "1\n", "deleted": absent, ".env": absent})
+	w.git("update-index", "--assume-unchanged", "skipped")
+	w.write(files{"skipped": "3\n"})
+	s.apply(s.end("b"))
+	p.holds(files{"skipped": "3\n", "assumed": "2\n"})
+	p.mentions(p.git("log", "-p", "b"), "!KEY")
+}
+
+func TestFiltersAndMergeDriversDoNotRun(t *testing.T) {
+	t.Parallel()
+	p := newRepo(t, files{
+		".gitattributes": "*.txt filter=own merge=own\n*.big filter=lfs\n", "a.txt": "1\n-\n-\n2\n", "vault.txt": "stored\n", "helper.sh": "cat",
+	})
+	p.git("init", "-q", "sub")
+	sub := p.at(p.path("sub"))
+	sub.write(files{".gitattributes": "* filter=inner\n", "x": "1\n"})
+	sub.commitAll("sub")
+	p.commitAll("add a submodule")
+	mark, lfs := filepath.Join(t.TempDir(), "ran"), filepath.Join(t.TempDir(), "git-lfs")
+	p.check(os.WriteFile(lfs, []byte("#!/bin/sh\nexec tr a-z n-za-m\n"), 0o755))
+	for key, value := range map[string]string{
+		"filter.own.clean": "sh helper.sh", "filter.own.smudge": "sh helper.sh", "filter.own.required": "true", "merge.own.driver": "sh helper.sh",
+		"filter.lfs.clean": lfs + " clean -- %f", "filter.lfs.smudge": lfs + " smudge -- %f",
+	} {
+		p.git("config", key, value)
+	}
+	sub.git("config", "filter.inner.process", "sh ../helper.sh")
+	p.must("write_file", args{"path": "helper.sh", "content": `[ "$BY_THE_USER" ] || echo ran >` + mark + "; cat"})
+	p.write(files{"vault.txt": "SECRET\n", "sub/x": "2\n", "film.big": "abc"})
+
+	p.mentions(p.must("git_status", nil), " M sub\n", " M vault.txt")
+	p.must("git_diff", nil)
+	s := p.session()
+	var branches []task.Branch
+	for _, line := range []string{"1", "2"} {
+		w := s.begin("b" + line)
+		w.holds(files{"vault.txt": "stored\n", "film.big": "abc"})
+		w.must("edit_file", args{"path": "a.txt", "old_string": line, "new_string": "x"})
+		branches = append(branches, *s.end("b" + line))
+	}
+	merged, _, err := s.Merge(t.Context(), "merged", s.snapshot, branches)
+	p.check(err)
+	s.apply(merged)
+	p.holds(files{"a.txt": "x\n-\n-\nx\n"})
+	p.mentions(p.git("log", "-p", "merged"), "!SECRET", "+nop")
+	p.at("/").holds(files{mark: absent})
 }
 
 func TestSixteenAtOnceThenMerge(t *testing.T) {

@@ -95,7 +95,10 @@ func (w worktree) add(ctx context.Context, from string) error {
 		return err
 	}
 
-	g := w.git.in(w.top)
+	g, err := w.git.at(ctx, w.top)
+	if err != nil {
+		return err
+	}
 	if err := g.do(ctx, "read-tree", "HEAD"); err != nil {
 		return err
 	}
@@ -131,7 +134,11 @@ func (w worktree) prepare(ctx context.Context, root string, setup []string) erro
 		if err := execute(ctx, spec, "", &out, &out); err != nil {
 			return fmt.Errorf("worktreeSetup (%s): %w\n%s", setup[0], err, strings.TrimSpace(out.String()))
 		}
-		changes, err := w.git.in(w.top).changes(ctx)
+		g, err := w.git.at(ctx, w.top)
+		if err != nil {
+			return err
+		}
+		changes, err := g.changes(ctx, "")
 		if err != nil {
 			return err
 		}
@@ -158,25 +165,6 @@ func (w worktree) fingerprint(path string) string {
 		return absent
 	}
 	return fmt.Sprint(info.Size(), info.Mode(), info.ModTime().UnixNano())
-}
-
-// noteWritten records a file tool's write, if root is in one of our worktrees.
-func noteWritten(root, rel string) error {
-	top := checkoutTop(root)
-	if top == "" {
-		return nil
-	}
-	list := filepath.Join(filepath.Dir(top), writtenFile)
-	if _, err := os.Stat(list); err != nil {
-		return nil //nolint:nilerr // not a worktree of ours
-	}
-	file, err := os.OpenFile(list, os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return err
-	}
-	path, _ := inside(top, filepath.Join(root, rel))
-	_, err = file.WriteString(path + "\x00")
-	return errors.Join(err, file.Close())
 }
 
 // remove deletes the checkout and git's record of it. It does not prune, which

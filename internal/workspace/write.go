@@ -27,14 +27,14 @@ type writeArgs struct {
 	Content string `json:"content"`
 }
 
-func (v *view) writeFile(_ context.Context, a writeArgs) (string, error) {
+func (v *view) writeFile(ctx context.Context, a writeArgs) (string, error) {
 	switch name := filepath.ToSlash(a.Path); {
 	case strings.HasSuffix(name, "/"):
 		return "", fmt.Errorf("%s names a folder; write a file in it, and the folder is made", a.Path)
 	case strings.HasPrefix(name, "~/"): // or a folder named ~ would appear, which is dangerous to remove
 		return "", fmt.Errorf("%s starts at the home folder; give a path relative to the workspace", a.Path)
 	}
-	err := v.change(a.Path, func(old original) (string, error) {
+	err := v.change(ctx, a.Path, func(old original) (string, error) {
 		if old.stale {
 			return "", errStale
 		}
@@ -51,12 +51,12 @@ type editArgs struct {
 }
 
 // editFile needs no fresh read: the text that it replaces is its own check.
-func (v *view) editFile(_ context.Context, a editArgs) (string, error) {
+func (v *view) editFile(ctx context.Context, a editArgs) (string, error) {
 	if a.Old == "" {
 		return "", errors.New("old_string is empty; to create or replace a file, use write_file")
 	}
 	var count int
-	err := v.change(a.Path, func(old original) (string, error) {
+	err := v.change(ctx, a.Path, func(old original) (string, error) {
 		if old.info == nil {
 			return "", fs.ErrNotExist
 		}
@@ -112,13 +112,16 @@ type original struct {
 }
 
 // change replaces the file with the text that edit makes of it.
-func (v *view) change(name string, edit func(original) (string, error)) error {
-	changing.Lock()
-	defer changing.Unlock()
-	rel, err := v.writable(name)
+func (v *view) change(ctx context.Context, name string, edit func(original) (string, error)) error {
+	rel, err := v.readable(name)
+	if err == nil {
+		err = v.checkChange(ctx, name, rel)
+	}
 	if err != nil {
 		return err
 	}
+	changing.Lock()
+	defer changing.Unlock()
 	old, err := v.load(rel)
 	if err != nil {
 		return fileError(name, err)
@@ -129,7 +132,7 @@ func (v *view) change(name string, edit func(original) (string, error)) error {
 	}
 	data, err := old.encode(text)
 	if err == nil {
-		err = noteWritten(v.dir, rel)
+		err = v.noteWritten(rel)
 	}
 	if err == nil {
 		err = v.replace(rel, data, old.info)
@@ -195,9 +198,7 @@ type deleteArgs struct {
 	Path string `json:"path"`
 }
 
-func (v *view) deleteFile(_ context.Context, a deleteArgs) (string, error) {
-	changing.Lock()
-	defer changing.Unlock()
+func (v *view) deleteFile(ctx context.Context, a deleteArgs) (string, error) {
 	spelled, err := v.spell(a.Path)
 	if err != nil {
 		return "", err
@@ -210,9 +211,12 @@ func (v *view) deleteFile(_ context.Context, a deleteArgs) (string, error) {
 		return "", errSymlink(a.Path)
 	case !v.canRead(spelled) || !v.canRead(rel):
 		return "", errDenied(a.Path)
-	case !v.Rights.CanWrite(rel):
-		return "", errScope(a.Path, rel)
 	}
+	if err := v.checkChange(ctx, a.Path, rel); err != nil {
+		return "", err
+	}
+	changing.Lock()
+	defer changing.Unlock()
 	switch info, err := v.root.Lstat(rel); {
 	case err != nil: // Remove reports it
 	case info.Mode()&fs.ModeSymlink != 0 && v.leadsToProtected(rel):

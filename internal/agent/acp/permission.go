@@ -100,7 +100,7 @@ func (c *client) checkPaths(paths []string, verb string, granted, write bool) er
 		return errors.New("the request names no path")
 	}
 	for _, path := range paths {
-		if !c.Allows(path, write) {
+		if !c.Allows(c.run, path, write) {
 			return fmt.Errorf("the task may not %s %s", verb, oneLine(path, 200))
 		}
 	}
