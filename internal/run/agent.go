@@ -16,6 +16,10 @@ import (
 
 // runAgent drives an agent in its folder.
 func (d *driver) runAgent(ctx context.Context) *result {
+	if d.top() {
+		d.steps = new(stepNews)
+		defer d.announceSteps()
+	}
 	if d.spec.Tree != nil {
 		return d.inWorktree(ctx)
 	}
@@ -84,16 +88,6 @@ func (d *driver) loop(ctx context.Context, tools *toolbox, recall func(context.C
 		History: history, Journal: d, Tools: tools, Budget: d,
 		Pause: d.pause, Progress: d.stepProgress, Log: d.log,
 	}), nil
-}
-
-func (d *driver) stepProgress(event task.Event) {
-	if !d.showSteps {
-		return
-	}
-	if event.RunID = d.row.ID; !d.top() {
-		event.Label, event.Message = d.row.Label, d.row.Label+": "+event.Message
-	}
-	d.announce(event)
 }
 
 // setting tells an agent where it is. It leaves out a worktree's path, so that

@@ -24,8 +24,8 @@ type lead struct {
 	pause <-chan struct{}
 	// turn lines up the model calls that wait for room in the tree's budget.
 	turn *semaphore.Weighted
-	// showSteps is set under a top-level agent. A workflow reports its tasks as wholes.
-	showSteps bool
+	// steps is set under a top-level agent. A workflow reports its tasks as wholes.
+	steps *stepNews
 }
 
 // A driver holds one run, from acquiring it until it ends or is lost.
@@ -59,7 +59,6 @@ func (e *Engine) drive(ctx context.Context, job Job, from lead) (*result, error)
 	defer d.stop(nil)
 	defer e.watch(job.ID, d.heed)()
 	d.heed(d.row)
-	d.showSteps = d.showSteps || d.top()
 
 	res := d.attempt(ctx)
 	if d.leaving(ctx) && res.Status.IsError() {

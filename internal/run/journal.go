@@ -172,12 +172,3 @@ func (d *driver) budgetAdvice(pool store.Run) string {
 	}
 	return "resume the run with a larger token_budget"
 }
-
-// announce publishes progress. It is not worth waiting for a store that is down.
-func (d *driver) announce(event task.Event) {
-	root := d.row.Lineage.Root()
-	event.Message = d.config.Load().Redact(event.Message)
-	if d.store.Announce(d.grace, d.row.Lineage, task.Encode(event)) == nil {
-		d.watchers.tell(store.Run{ID: root, Status: task.Running})
-	}
-}

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// gatherNews keeps a flood of events from costing a read each.
+	// gatherNews keeps a flood of events from costing a write and a read each.
 	gatherNews = 25 * time.Millisecond
 	// remoteNews is how often the progress of a run in another process is read.
 	remoteNews = 250 * time.Millisecond

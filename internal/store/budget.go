@@ -39,12 +39,7 @@ func (s *Store) Reserve(ctx context.Context, f *Fence, want task.Usage, least in
 		if granted, err = fit(ctx, q, f.Lineage, want, min(least, want.OutputTokens)); err != nil {
 			return err
 		}
-		for _, id := range f.Lineage {
-			if err := exec(ctx, q, `UPDATE runs SET reserved = reserved + $1 WHERE id = $2`, want.InputTokens+granted, id); err != nil {
-				return err
-			}
-		}
-		return exec(ctx, q, `UPDATE runs SET open_input = $1, open_output = $2 WHERE id = $3`, want.InputTokens, granted, f.Lineage.ID())
+		return book(ctx, q, f.Lineage, task.Usage{}, task.Usage{InputTokens: want.InputTokens, OutputTokens: granted}, task.Usage{})
 	})
 	return granted, err
 }
@@ -89,11 +84,18 @@ func settle(ctx context.Context, q querier, l Lineage, open, used task.Usage) er
 	if open.Total() == 0 && used.Total() == 0 {
 		return nil
 	}
-	for _, id := range l {
-		if err := exec(ctx, q, `UPDATE runs SET reserved = reserved - $1, input_tokens = input_tokens + $2, output_tokens = output_tokens + $3 WHERE id = $4`,
-			open.Total(), used.InputTokens, used.OutputTokens, id); err != nil {
+	return book(ctx, q, l, open, task.Usage{}, used)
+}
+
+// book changes the run's reservation from was to next and adds the spending used, in every pool.
+func book(ctx context.Context, q querier, l Lineage, was, next, used task.Usage) error {
+	const update = `UPDATE runs SET reserved = reserved + $2, input_tokens = input_tokens + $3, output_tokens = output_tokens + $4`
+	more := next.Total() - was.Total()
+	for _, id := range l[:len(l)-1] {
+		if err := exec(ctx, q, update+` WHERE id = $1`, id, more, used.InputTokens, used.OutputTokens); err != nil {
 			return err
 		}
 	}
-	return exec(ctx, q, `UPDATE runs SET open_input = 0, open_output = 0 WHERE id = $1`, l.ID())
+	return exec(ctx, q, update+`, open_input = $5, open_output = $6 WHERE id = $1`,
+		l.ID(), more, used.InputTokens, used.OutputTokens, next.InputTokens, next.OutputTokens)
 }

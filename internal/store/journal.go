@@ -99,8 +99,15 @@ type Event struct {
 }
 
 // Announce adds progress to the tree that a run belongs to. It is kept until the tree is resumed.
-func (s *Store) Announce(ctx context.Context, l Lineage, data []byte) error {
-	return s.write(ctx, l.lock(), statement(`INSERT INTO events (root, data) VALUES ($1, $2)`, l.Root(), data))
+func (s *Store) Announce(ctx context.Context, l Lineage, events ...[]byte) error {
+	return s.write(ctx, l.lock(), func(ctx context.Context, q querier) error {
+		for _, data := range events {
+			if err := exec(ctx, q, `INSERT INTO events (root, data) VALUES ($1, $2)`, l.Root(), data); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // Events returns a tree's progress after seq.
