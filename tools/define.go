@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
-	"github.com/tidwall/gjson"
 
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/grant"
@@ -145,9 +144,9 @@ func (s *Set) define(cfg *config.Config, name string) definition {
 
 // withParams adds to an object's schema those params whose names it does not use.
 func withParams(schema json.RawMessage, params ...param) json.RawMessage {
-	properties := json.RawMessage(cmp.Or(gjson.GetBytes(schema, "properties").Raw, "{}"))
+	properties := wire.Get(schema, "properties")
 	for _, p := range params {
-		if !gjson.GetBytes(properties, p.name).Exists() {
+		if wire.Get(properties, p.name) == nil {
 			properties = wire.Set(properties, p.name, task.Encode(p.schema()))
 		}
 	}

@@ -20,12 +20,12 @@ func TestReadMeta(t *testing.T) {
 		export const meta = {
 			name: 'audit', "description": "one, " + ` + "`two`" + `, whenToUse: null,
 			phases: [{title: "Scan"}],
-			inputSchema: {type: "object", properties: {n: {minimum: -1.5, default: 0x10}}, additionalProperties: false},
+			inputSchema: {type: "object", properties: {n: {minimum: -1.5, default: 0x10}}, anyOf: [{required: ["n"]}, true], additionalProperties: false},
 		}
 		for (;;) {}`)
 	want := Meta{
-		Name: "audit", Description: "one, two", Phases: json.RawMessage(`[{"title":"Scan"}]`),
-		InputSchema: json.RawMessage(`{"type":"object","properties":{"n":{"minimum":-1.5,"default":16}},"additionalProperties":false}`),
+		Name: "audit", Description: "one, two",
+		InputSchema: json.RawMessage(`{"type":"object","properties":{"n":{"minimum":-1.5,"default":16}},"anyOf":[{"required":["n"]},true],"additionalProperties":false}`),
 	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Error(err, diff)

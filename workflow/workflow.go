@@ -110,7 +110,6 @@ type Result struct {
 type Meta struct {
 	Name        string          `json:"name"`
 	Description string          `json:"description"`
-	Phases      json.RawMessage `json:"phases"`
 	InputSchema json.RawMessage `json:"inputSchema"`
 }
 

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"mcp-agent-proxy/internal/store"
-	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/wait"
 )
 
 const remindEvery = 30 * time.Second
@@ -108,8 +108,8 @@ func (e *Engine) driveThere(ctx context.Context, job Job) (*result, error) {
 		if !logged && ctx.Err() == nil {
 			e.log.Warn("cannot schedule a task; trying on", zap.String("run", job.ID), zap.Error(err))
 		}
-		if err := sleep(ctx, time.Second); err != nil {
-			return nil, err
+		if !wait.Sleep(ctx, time.Second) {
+			return nil, context.Cause(ctx)
 		}
 	}
 	if err := e.awaitThere(ctx, job); err != nil {
@@ -137,24 +137,4 @@ func (e *Engine) remind(ctx context.Context, job Job) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	_ = e.cluster.Schedule(ctx, job) // there will be another reminder
-}
-
-// resultOf reads the result of a run that has ended.
-func (e *Engine) resultOf(ctx context.Context, id string) (res *result, err error) {
-	err = patiently(ctx, func(ctx context.Context) error {
-		row, err := e.store.Run(ctx, id)
-		if err == nil {
-			_, res, err = e.body(ctx, row)
-		}
-		return err
-	})
-	return res, err
-}
-
-// awaitEnd waits until a job's run has ended.
-func (e *Engine) awaitEnd(ctx context.Context, job Job) error {
-	return e.await(ctx, []string{job.ID}, func(ctx context.Context) (bool, error) {
-		row, err := e.store.Run(ctx, job.ID)
-		return row.Status != task.Running || row.Opening != job.Opening, err
-	})
 }

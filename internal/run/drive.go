@@ -13,7 +13,6 @@ import (
 
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
-	"mcp-agent-proxy/upstream"
 )
 
 // A lead is what a driver shares with the children that it drives itself.
@@ -199,21 +198,6 @@ func (d *driver) prepare(ctx context.Context) error {
 	return nil
 }
 
-// awaitFleet waits for the servers' first start, and says so if that takes long, as a download does.
-func (d *driver) awaitFleet(ctx context.Context) error {
-	brief, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	if d.fleet.Wait(brief) == nil {
-		return nil
-	}
-	for _, status := range d.fleet.Status() {
-		if status.State == upstream.Starting && d.top() && d.spec.maySee(d.config.Load().Servers[status.Name].Prefix) {
-			d.announce(task.Event{Kind: task.LogEvent, Message: fmt.Sprintf("waiting for the server %q to start", status.Name)})
-		}
-	}
-	return d.fleet.Wait(ctx)
-}
-
 // place names where the run is driven, for errors.
 func (d *driver) place() string {
 	if d.cluster == nil {
@@ -238,65 +222,4 @@ func (d *driver) write(do func(context.Context) error) error {
 		d.stop(err)
 	}
 	return err
-}
-
-// finish records a run's result.
-func (d *driver) finish(res *result) (*result, error) {
-	d.flush()
-	cfg := d.config.Load()
-	res.Error, res.CheckpointErrors, res.Work = cfg.Redact(res.Error), d.checkpointErrors.all, d.done.snapshot().Work
-	res.Notes = append(res.Notes, d.notes.all...)
-	ending := store.Ending{Status: res.Status, Error: res.Error, Result: task.Encode(res), Active: d.active()}
-	if t := d.spec.Tree; t != nil && !t.Borrowed && res.Status != task.Interrupted {
-		ending.Branch = task.Encode(res.Branch) // null withdraws an earlier attempt's
-	}
-	tried := false
-	save := func(ctx context.Context) error {
-		err := d.store.Finish(ctx, d.fence, ending)
-		if tried && errors.Is(err, store.ErrFenced) { // perhaps by the try whose answer was lost
-			if row, err := d.store.Run(ctx, d.row.ID); err != nil || row.Status == res.Status {
-				return err
-			}
-		}
-		tried = true
-		return err
-	}
-	err := d.write(save)
-	if errors.Is(err, store.ErrFenced) || err != nil && d.cluster != nil {
-		return nil, err
-	}
-	if err != nil {
-		res.CheckpointErrors = append(res.CheckpointErrors, "the result could not be saved: "+err.Error())
-	}
-	level := zap.DebugLevel
-	if d.top() {
-		level = zap.InfoLevel
-		if err != nil {
-			d.keep(res, save)
-		}
-		if d.cluster == nil {
-			d.counters.end(res.Status)
-		}
-	}
-	d.log.Log(level, "run ended", zap.String("status", string(res.Status)), zap.Duration("took", ending.Active))
-	d.watchers.tell(store.Run{ID: d.row.ID, Status: res.Status})
-	return res, nil
-}
-
-// keep serves a result from memory for as long as the store will not take it.
-// Such runs still count against limits.maxRuns, which bounds them.
-func (d *driver) keep(res *result, save func(context.Context) error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.unsaved[d.row.ID] = res
-	d.work.Go(func() {
-		for sleep(d.life, time.Second) == nil {
-			if err := save(d.grace); err == nil || errors.Is(err, store.ErrFenced) {
-				d.mu.Lock()
-				defer d.mu.Unlock()
-				delete(d.unsaved, d.row.ID)
-				return
-			}
-		}
-	})
 }

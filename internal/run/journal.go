@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -25,13 +24,6 @@ const (
 	readingKind  = "run.reading"  // readingRecord
 	branchKind   = "run.branch"   // task.Branch, of a task that a resume did not carry on
 	savedKind    = "run.saved"    // source
-)
-
-const (
-	// leastOutput is the smallest output limit that is worth a model call.
-	leastOutput = 64
-	// roomEvery is how often the first in line looks for room in the budget.
-	roomEvery = 10 * time.Millisecond
 )
 
 func entry(kind string, data any) task.Entry { return task.Entry{Kind: kind, Data: task.Encode(data)} }
@@ -116,59 +108,4 @@ func (d *driver) record(entries ...task.Entry) error {
 		}
 	}
 	return err
-}
-
-// Reserve waits for room for one model call, in every pool above the run.
-func (d *driver) Reserve(ctx context.Context, input, output int64) (granted int64, err error) {
-	if err := d.turn.Acquire(ctx, 1); err != nil {
-		return 0, err
-	}
-	defer d.turn.Release(1)
-	began := time.Now()
-	for wait := roomEvery; ; wait = min(2*wait, pollEvery) {
-		err := patiently(ctx, func(ctx context.Context) (err error) {
-			granted, err = d.store.Reserve(ctx, d.fence, task.Usage{InputTokens: input, OutputTokens: output}, leastOutput)
-			return err
-		})
-		if errors.Is(err, store.ErrFenced) {
-			d.stop(err)
-		}
-		if !errors.Is(err, store.ErrInFlight) {
-			return granted, err
-		}
-		// A call in flight may be a dead worker's, which settles only when its run gets a slot.
-		if d.cluster != nil && time.Since(began) > d.yieldAfter {
-			d.stop(errYielded)
-		}
-		if err := sleep(ctx, wait); err != nil {
-			return 0, err
-		}
-	}
-}
-
-// tightestPool returns the run of l whose budget has the least left, and so has stopped l's last.
-func (d *driver) tightestPool(l store.Lineage) (tightest store.Run) {
-	left := func(row store.Run) int64 { return row.Budget - row.Usage.Total() }
-	for _, id := range l {
-		var row store.Run
-		err := patiently(d.life, func(ctx context.Context) (err error) {
-			row, err = d.store.Run(ctx, id)
-			return err
-		})
-		if err == nil && row.Budget > 0 && (tightest.Budget == 0 || left(row) < left(tightest)) {
-			tightest = row
-		}
-	}
-	return tightest
-}
-
-// budgetAdvice says how to make room in a pool.
-func (d *driver) budgetAdvice(pool store.Run) string {
-	switch {
-	case len(pool.Lineage) > 1:
-		return "that is the task's own token_budget, so give it a larger one"
-	case pool.Budget == d.config.Load().Limits.TokenBudget:
-		return "raise limits.tokenBudget in the config, and resume the run with a larger token_budget"
-	}
-	return "resume the run with a larger token_budget"
 }

@@ -3,14 +3,9 @@ package run
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/google/uuid"
-
-	"mcp-agent-proxy/internal/agent"
 	"mcp-agent-proxy/internal/grant"
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
@@ -61,84 +56,6 @@ func (r *Report) Answer() string {
 		return string(r.Result)
 	}
 	return text
-}
-
-// A Summary is one line of a list of runs.
-type Summary struct {
-	ID       string      `json:"run_id"`
-	ParentID string      `json:"parent_id,omitempty"`
-	Kind     string      `json:"kind"`
-	Label    string      `json:"label"`
-	Phase    string      `json:"phase,omitempty"`
-	Status   task.Status `json:"status"`
-	Created  time.Time   `json:"created"`
-	Started  time.Time   `json:"started,omitzero"` // zero while it is queued
-	Ended    time.Time   `json:"ended,omitzero"`
-	Usage    task.Usage  `json:"usage"`
-	Steps    int         `json:"step_count"`
-	Error    string      `json:"error,omitempty"`
-}
-
-func summarize(row store.Run) Summary {
-	return Summary{
-		ID: row.ID, ParentID: row.Lineage.Parent(), Kind: row.Kind, Label: row.Label, Phase: row.Phase, Status: row.Status,
-		Created: row.Created, Started: row.Started, Ended: row.Ended, Usage: row.Usage, Steps: row.Steps, Error: row.Error,
-	}
-}
-
-func summarizeAll(rows []store.Run, err error) ([]Summary, error) {
-	all := make([]Summary, len(rows))
-	for i, row := range rows {
-		all[i] = summarize(row)
-	}
-	return all, err
-}
-
-// find reads one of who's runs. If its process has died, it shows as interrupted.
-func (e *Engine) find(ctx context.Context, who grant.Caller, id string) (row store.Run, err error) {
-	err = ErrNotFound
-	if uuid.Validate(id) == nil {
-		row, err = e.store.Run(ctx, id)
-	}
-	if errors.Is(err, ErrNotFound) || err == nil && !who.Terminal && row.Owner != who.Name {
-		return store.Run{}, fmt.Errorf("%w: %q; give the whole run_id, as the list of runs shows it", ErrNotFound, task.Clip(id, 100))
-	}
-	if err == nil && row.Status == task.Running && row.Holder != e.store.ID() && row.Holder != store.Cluster {
-		if err = e.store.Reap(ctx); err == nil {
-			row, err = e.store.Run(ctx, id)
-		}
-	}
-	if res := e.kept(id); res != nil {
-		row.Status = res.Status
-	}
-	return row, err
-}
-
-// kept returns a result that the store has not taken yet.
-func (e *Engine) kept(id string) *result {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.unsaved[id]
-}
-
-// List returns who's newest top-level runs, newest first.
-func (e *Engine) List(ctx context.Context, who grant.Caller, limit int) ([]Summary, error) {
-	if err := e.store.Reap(ctx); err != nil {
-		return nil, err
-	}
-	owner := &who.Name
-	if who.Terminal {
-		owner = nil
-	}
-	return summarizeAll(e.store.Recent(ctx, owner, limit))
-}
-
-// Tasks returns the runs that a run has started, oldest first.
-func (e *Engine) Tasks(ctx context.Context, who grant.Caller, id string) ([]Summary, error) {
-	if _, err := e.find(ctx, who, id); err != nil {
-		return nil, err
-	}
-	return summarizeAll(e.store.Children(ctx, id))
 }
 
 // Report describes a run as it stands, with its steps if asked.
@@ -264,60 +181,4 @@ func (e *Engine) branches(ctx context.Context, root string) (all []task.Branch, 
 		}
 	}
 	return all, err
-}
-
-func (r *Report) addJournal(entries []task.Entry, steps bool) {
-	if r.AgentReport != nil {
-		sum := sumFacts(entries)
-		r.MemoryHits, r.GraphLookups = sum.MemoryHits, sum.GraphLookups
-	}
-	if steps {
-		r.Steps = orEmpty(stepsOf(entries))
-	}
-}
-
-// stepsOf reads the steps in a journal, which is an agent's or a script's.
-func stepsOf(entries []task.Entry) []task.Step {
-	steps := agent.Steps(entries)
-	for _, e := range entries {
-		var o outcomeRecord
-		if e.Kind == outcomeKind && json.Unmarshal(e.Data, &o) == nil {
-			steps = append(steps, o.step())
-		}
-	}
-	return steps
-}
-
-// ReportAt describes a run as it stood after one of its steps, counting from 1.
-func (e *Engine) ReportAt(ctx context.Context, who grant.Caller, id string, step int) (*Report, error) {
-	now, err := e.Report(ctx, who, id, true)
-	switch {
-	case err != nil:
-		return nil, err
-	case step < 1 || step > len(now.Steps):
-		return nil, refuse("the run has %d steps, so there is no step %d", len(now.Steps), step)
-	case step == len(now.Steps):
-		return now, nil
-	}
-	entries, err := e.store.Journal(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	seen := 0
-	entries = entries[:slices.IndexFunc(entries, func(e task.Entry) bool {
-		seen += len(stepsOf([]task.Entry{e}))
-		return seen > step
-	})]
-	r := &Report{
-		RunID: id, Status: task.Running, Result: json.RawMessage("null"), Usage: sumFacts(entries).Usage,
-		Notes: []string{}, CheckpointErrors: []string{}, Summary: now.Summary, Workspace: now.Workspace,
-	}
-	if now.AgentReport != nil {
-		r.AgentReport = &AgentReport{AgentID: now.AgentID, StepCount: step}
-	}
-	r.addJournal(entries, true)
-	for _, s := range r.Steps {
-		r.DurationMS += s.DurationMS
-	}
-	return r, nil
 }

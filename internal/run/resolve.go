@@ -2,18 +2,15 @@ package run
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/grant"
-	"mcp-agent-proxy/internal/model"
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
 )
@@ -198,55 +195,6 @@ func (s *spec) checkExternal(program *config.Program) error {
 	return nil
 }
 
-var errNoModel = errors.New(`no model is set: add "model": "PROVIDER/NAME" to the config, pass --model, or give this call a model. ` +
-	`The providers anthropic, openai, gemini and openrouter need only their key (ANTHROPIC_API_KEY and so on), and ollama needs none`)
-
-// isSize knows the words by which scripts for Claude Code choose a model.
-func isSize(model string) bool {
-	return slices.Contains([]string{"inherit", "haiku", "sonnet", "opus"}, model)
-}
-
-// chooseModel sets s.Model from its options, or to inherited.
-func (e *Engine) chooseModel(cfg *config.Config, s *spec, inherited string) error {
-	named, faster := s.Options.Model, s.Options.ModelStrength == "faster"
-	if isSize(named) {
-		named, faster = "", named == "haiku"
-	}
-	if faster {
-		inherited = cmp.Or(cfg.FastModel, inherited)
-	}
-	s.Model = cmp.Or(named, inherited, cfg.Model)
-	if s.Model == "" && s.Script != nil || s.Model != "" && e.cluster != nil {
-		return nil // a script may need none, and a cluster's keys are on its workers
-	}
-	_, _, err := modelSettings(cfg, s.Model)
-	if s.Script != nil && named == "" {
-		return nil // a task that uses it will say what is wrong
-	}
-	return err
-}
-
-// modelSettings says where the model PROVIDER/NAME is served.
-func modelSettings(cfg *config.Config, id string) (api string, settings model.Settings, err error) {
-	provider, name, _ := strings.Cut(id, "/")
-	p, ok := cfg.Providers[provider]
-	switch known := slices.Sorted(maps.Keys(cfg.Providers)); {
-	case id == "":
-		err = errNoModel
-	case name == "":
-		err = fmt.Errorf("the model %q is not of the form PROVIDER/NAME; the providers are %s", id, strings.Join(known, ", "))
-	case !ok:
-		err = fmt.Errorf("the model %q has the unknown provider %q%s", id, provider,
-			cmp.Or(task.Suggest(provider, known), `; add it under "providers" in the config`))
-	case p.Problem != "":
-		err = fmt.Errorf("the model %q cannot be used: %s", id, p.Problem)
-	case p.NeedsKey && p.APIKey == "":
-		err = fmt.Errorf(`the model %q needs a key: set %s in the proxy's environment, or in the config's "envFile"`, id, p.KeySetting)
-	}
-	return p.API, model.Settings{Provider: provider, Name: name, BaseURL: p.BaseURL, APIKey: p.APIKey, KeySetting: p.KeySetting,
-		Headers: p.Headers, StallTimeout: p.StallTimeout}, err
-}
-
 // claims lists what a run must have to itself, in the store's notation.
 func claims(s *spec) (paths []string) {
 	for _, name := range s.Options.Contracts {
@@ -260,12 +208,4 @@ func claims(s *spec) (paths []string) {
 		paths = append(paths, strings.TrimSuffix(grant.Fold(abs), "/")+"/")
 	}
 	return paths
-}
-
-var notInSlug = regexp.MustCompile(`[^a-z0-9]+`)
-
-// branchName is unique by id, and tells people what the branch holds.
-func branchName(root, label, id string) string {
-	slug := strings.Trim(notInSlug.ReplaceAllString(strings.ToLower(task.Clip(label, 40)), "-"), "-")
-	return "mcp-agent-proxy/" + root[:8] + "/" + cmp.Or(slug, "task") + "-" + id[:8]
 }

@@ -26,6 +26,7 @@ import (
 	"mcp-agent-proxy/internal/model"
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/upstream"
 )
 
@@ -166,17 +167,17 @@ func patiently(ctx context.Context, do func(context.Context) error) error {
 		if !errors.Is(err, store.ErrUnavailable) {
 			return err
 		}
-		if err := sleep(ctx, 500*time.Millisecond); err != nil {
-			return err
+		if !wait.Sleep(ctx, 500*time.Millisecond) {
+			return context.Cause(ctx)
 		}
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+// fetch reads a run's row, patiently.
+func (e *Engine) fetch(ctx context.Context, id string) (row store.Run, err error) {
+	err = patiently(ctx, func(ctx context.Context) error {
+		row, err = e.store.Run(ctx, id)
+		return err
+	})
+	return row, err
 }

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"mcp-agent-proxy/internal/config"
-	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/workflow"
 )
 
@@ -51,7 +51,7 @@ type script struct {
 
 	mu      sync.Mutex // held across a journal write, so that arrived has the journal's order
 	arrived []outcomeRecord
-	news    bell
+	news    chan struct{} // wakes Next
 }
 
 // runScript drives a workflow.
@@ -63,7 +63,7 @@ func (d *driver) runScript(ctx context.Context) *result {
 	s := &script{
 		driver: d, limits: d.config.Load().Limits, tools: d.newToolbox(d.spec.Workspace, nil), past: past,
 		calls: semaphore.NewWeighted(maxLiveCalls), changes: semaphore.NewWeighted(math.MaxInt64),
-		replaying: true, occurrences: map[string]int{}, waiting: map[int]request{}, news: newBell(),
+		replaying: true, occurrences: map[string]int{}, waiting: map[int]request{}, news: make(chan struct{}, 1),
 	}
 	d.history = nil
 	s.live, s.end = context.WithCancelCause(ctx)
@@ -233,7 +233,7 @@ func (s *script) post(o outcomeRecord, end task.Completion, news ...task.Event) 
 		s.announce(event)
 	}
 	s.arrived = append(s.arrived, o)
-	s.news.ring()
+	wait.Wake(s.news)
 }
 
 // Next gives the journal's outcomes, and then new ones.
@@ -308,22 +308,13 @@ func (s *script) Budget(ctx context.Context) (workflow.Budget, error) {
 	if len(s.past.readings) > 0 {
 		return shift(&s.past.readings), nil
 	}
-	row, err := s.pool(ctx)
+	row, err := s.fetch(ctx, s.row.ID)
 	if err != nil {
 		return workflow.Budget{}, err
 	}
 	reading := workflow.Budget{Total: row.Budget, Spent: row.Usage.Total() + row.Reserved}
 	_ = s.record(entry(readingKind, readingRecord{reading, int(s.admitted.Load())})) // a failure is listed in the result
 	return reading, nil
-}
-
-// pool reads the run's own row, for its budget.
-func (s *script) pool(ctx context.Context) (row store.Run, err error) {
-	err = patiently(ctx, func(ctx context.Context) error {
-		row, err = s.store.Run(ctx, s.row.ID)
-		return err
-	})
-	return row, err
 }
 
 // Saved gives a workflow's source as the attempt first read it.

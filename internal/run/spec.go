@@ -2,18 +2,11 @@ package run
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"fmt"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/google/uuid"
-
 	"mcp-agent-proxy/internal/grant"
-	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/workflow"
 )
@@ -87,78 +80,4 @@ func labelOf(o task.Options) string { return cmp.Or(o.Label, firstLine(o.Prompt,
 func firstLine(text string, maxBytes int) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
 	return strings.Clone(task.Clip(line, maxBytes))
-}
-
-// A result is how a run ended. It is stored with the run.
-type result struct {
-	task.Completion
-	Notes            []string     `json:"notes,omitempty"`
-	CheckpointErrors []string     `json:"checkpoint_errors,omitempty"`
-	Branch           *task.Branch `json:"branch,omitempty"`
-	Work             Work         `json:"work,omitzero"` // with its descendants'
-
-	// Of a workflow.
-	Tasks    map[task.Status]int `json:"tasks,omitzero"` // empty, not nil, once a script has ended
-	Failures []task.Failure      `json:"failures,omitempty"`
-	Branches []task.Branch       `json:"branches,omitempty"` // those that are no task's
-	Unused   []string            `json:"unused,omitempty"`   // branches that only earlier attempts wanted
-	Log      []string            `json:"log,omitempty"`
-}
-
-func failed(err error) *result {
-	return &result{Completion: task.Completion{Status: task.Failed, Error: err.Error()}}
-}
-
-// body reads a run's spec and its result. A run that was ended from outside has
-// only its status to show.
-func (e *Engine) body(ctx context.Context, row store.Run) (*spec, *result, error) {
-	rawSpec, rawResult, err := e.store.Body(ctx, row.ID)
-	if err != nil {
-		return nil, nil, err
-	}
-	s, res := new(spec), new(result)
-	if err = json.Unmarshal(rawSpec, s); err == nil && rawResult != nil && row.Status != task.Running {
-		err = json.Unmarshal(rawResult, res)
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("the record of run %s is damaged: %w; start a new run", row.ID, err)
-	}
-	res.Status = row.Status
-	switch {
-	case res.Error != "":
-	case row.Status == task.Interrupted:
-		res.Error = "the process that drove the run has ended"
-	case row.Status == task.Cancelled:
-		res.Error = errCancelled.Error()
-	}
-	return s, res, nil
-}
-
-// childID is the same for the same request of a run, on every attempt.
-func childID(parent, key string) string {
-	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(parent+" "+key)).String()
-}
-
-const maxRemarks = 20
-
-// remarks gather the first few distinct lines of a list in the result.
-type remarks struct {
-	mu  sync.Mutex
-	all []string
-}
-
-// add reports whether any of lines was kept.
-func (r *remarks) add(lines ...string) (kept bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, line := range lines {
-		if len(r.all) > maxRemarks || slices.Contains(r.all, line) {
-			continue
-		}
-		if len(r.all) == maxRemarks {
-			line = "more are left out; each task's own run has its own"
-		}
-		r.all, kept = append(r.all, line), true
-	}
-	return kept
 }

@@ -22,9 +22,6 @@ import (
 	"mcp-agent-proxy/workflow"
 )
 
-// ErrShed is matched by the error for a run that limits.maxRuns has no room for.
-var ErrShed = store.ErrFull
-
 // An AgentRequest starts an agent or, with Resume, carries one on.
 type AgentRequest struct {
 	task.Options
@@ -136,12 +133,6 @@ func saved(cfg *config.Config, name string) (string, error) {
 	return text, nil
 }
 
-// pool is the token budget of a top-level run.
-func pool(cfg *config.Config, s *spec) int64 {
-	asked, most := s.Options.TokenBudget, cfg.Limits.TokenBudget
-	return min(cmp.Or(asked, most), cmp.Or(most, asked))
-}
-
 // open starts or resumes the top-level run row, with entries added to its journal.
 func (e *Engine) open(ctx context.Context, cfg *config.Config, row store.Run, s *spec, entries ...task.Entry) error {
 	if err := e.enter(); err != nil {
@@ -159,7 +150,7 @@ func (e *Engine) open(ctx context.Context, cfg *config.Config, row store.Run, s 
 	}
 	// Once the store has the run, it must be launched or released, whatever becomes of the caller.
 	err := e.store.Open(e.grace, opening)
-	if errors.Is(err, ErrShed) && e.store.Reap(ctx) == nil {
+	if errors.Is(err, store.ErrFull) && e.store.Reap(ctx) == nil {
 		err = e.store.Open(e.grace, opening)
 	}
 	if errors.Is(err, store.ErrInDoubt) {
@@ -171,7 +162,7 @@ func (e *Engine) open(ctx context.Context, cfg *config.Config, row store.Run, s 
 		e.opening.Delete(job)
 	}
 	switch {
-	case errors.Is(err, ErrShed):
+	case errors.Is(err, store.ErrFull):
 		e.counters.shed()
 		return fmt.Errorf("%w: limits.maxRuns is %d, so this one was shed; wait for a run to end, cancel one, or raise the limit", err, cfg.Limits.MaxRuns)
 	case errors.Is(err, store.ErrRunning):

@@ -8,7 +8,7 @@ import (
 	"mcp-agent-proxy/internal/grant"
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
-	"mcp-agent-proxy/internal/workspace"
+	"mcp-agent-proxy/internal/wait"
 )
 
 const (
@@ -42,10 +42,12 @@ func (e *Engine) follow(ctx context.Context, who grant.Caller, id string, progre
 	if err != nil {
 		return err
 	}
-	ended, news := newBell(), newBell()
+	ended, news := make(chan struct{}, 1), make(chan struct{}, 1)
 	defer e.watch(id, func(row store.Run) {
-		if ended.ringAtEnd(row); progress != nil {
-			news.ring()
+		if row.Status != task.Running {
+			wait.Wake(ended)
+		} else if progress != nil {
+			wait.Wake(news)
 		}
 	})()
 	every := recheckEvery
@@ -83,10 +85,7 @@ func (e *Engine) follow(ctx context.Context, who grant.Caller, id string, progre
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-news:
-			select {
-			case <-ended:
-			case <-time.After(gatherNews):
-			}
+			wait.For(ctx, ended, gatherNews)
 		}
 	}
 }
@@ -153,29 +152,4 @@ func (e *Engine) Cancel(ctx context.Context, who grant.Caller, id string) error 
 	}
 	e.look(ctx)
 	return nil
-}
-
-// Prune deletes the runs that ended at least olderThan ago, with their tasks,
-// journals and snapshots, and counts them. Branches and worktrees stay.
-func (e *Engine) Prune(ctx context.Context, olderThan time.Duration) (pruned int, err error) {
-	if err := e.store.Reap(ctx); err != nil {
-		return 0, err
-	}
-	type place struct{ workspace, worktrees string }
-	gone := map[place][]string{}
-	err = e.store.Prune(ctx, time.Now().Add(-olderThan), func(id string, data []byte) {
-		pruned++
-		if s := new(spec); json.Unmarshal(data, s) == nil && s.Workspace != "" {
-			at := place{s.Workspace, s.Worktrees}
-			gone[at] = append(gone[at], id)
-		}
-	})
-	for at, ids := range gone {
-		folder := e.folder(e.config.Load(), &spec{}, at.workspace)
-		// A workspace that is gone, or is no repository, holds no snapshot.
-		if repo, openErr := workspace.OpenRepo(ctx, folder, at.worktrees); openErr == nil && err == nil {
-			err = repo.Forget(ctx, ids...)
-		}
-	}
-	return pruned, err
 }

@@ -9,6 +9,7 @@ import (
 
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/wait"
 )
 
 const (
@@ -64,7 +65,7 @@ func (w *watchers) tell(row store.Run) {
 func (e *Engine) poll() {
 	defer e.work.Done()
 	w := &e.watchers
-	for reaped := time.Now(); sleep(e.life, pollEvery) == nil; {
+	for reaped := time.Now(); wait.Sleep(e.life, pollEvery); {
 		w.mu.Lock()
 		w.polling = len(w.byRun) > 0
 		idle := !w.polling
@@ -91,30 +92,15 @@ func (e *Engine) look(ctx context.Context) {
 	}
 }
 
-// A bell wakes one waiter, however often it is rung meanwhile.
-type bell chan struct{}
-
-func newBell() bell { return make(bell, 1) }
-
-func (b bell) ring() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-}
-
-// ringAtEnd is a watcher.
-func (b bell) ringAtEnd(row store.Run) {
-	if row.Status != task.Running {
-		b.ring()
-	}
-}
-
 // await waits until done, which it asks at the start and when one of the runs ends.
 func (e *Engine) await(ctx context.Context, runs []string, done func(context.Context) (bool, error)) error {
-	ended := newBell()
+	ended := make(chan struct{}, 1)
 	for _, id := range runs {
-		defer e.watch(id, ended.ringAtEnd)()
+		defer e.watch(id, func(row store.Run) {
+			if row.Status != task.Running {
+				wait.Wake(ended)
+			}
+		})()
 	}
 	for {
 		var isDone bool
@@ -125,10 +111,7 @@ func (e *Engine) await(ctx context.Context, runs []string, done func(context.Con
 		if isDone || err != nil {
 			return err
 		}
-		select {
-		case <-ended:
-		case <-time.After(recheckEvery):
-		case <-ctx.Done():
+		if wait.For(ctx, ended, recheckEvery); ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 	}
@@ -150,4 +133,12 @@ func (e *Engine) awaitClaims(ctx context.Context, id string) error {
 		}
 	}
 	return nil
+}
+
+// awaitEnd waits until a job's run has ended.
+func (e *Engine) awaitEnd(ctx context.Context, job Job) error {
+	return e.await(ctx, []string{job.ID}, func(ctx context.Context) (bool, error) {
+		row, err := e.store.Run(ctx, job.ID)
+		return row.Status != task.Running || row.Opening != job.Opening, err
+	})
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 	"sync"
 	"time"
 
@@ -149,4 +151,12 @@ func (s *script) unusedBranches() (names []string) {
 		}
 	}
 	return names
+}
+
+var notInSlug = regexp.MustCompile(`[^a-z0-9]+`)
+
+// branchName is unique by id, and tells people what the branch holds.
+func branchName(root, label, id string) string {
+	slug := strings.Trim(notInSlug.ReplaceAllString(strings.ToLower(task.Clip(label, 40)), "-"), "-")
+	return "mcp-agent-proxy/" + root[:8] + "/" + cmp.Or(slug, "task") + "-" + id[:8]
 }

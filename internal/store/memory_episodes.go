@@ -31,19 +31,6 @@ func scanEpisode(row scanner) (e Episode, err error) {
 	return e, err
 }
 
-// each is a table, with the one column value, of the list that a parameter made by jsonList holds.
-func (s *Store) each(parameter string) string {
-	if s.onPostgres() {
-		return `json_array_elements_text(` + parameter + `::text::json)`
-	}
-	return `json_each(` + parameter + `)`
-}
-
-func jsonList[T string | int64](values []T) string {
-	text, _ := json.Marshal(append([]T{}, values...)) // strings and numbers always encode
-	return string(text)
-}
-
 // AddEpisode stores e in place of any episode with its text, and returns its id.
 // It makes room by dropping others, so that the scope holds at most limit.
 func (s *Store) AddEpisode(ctx context.Context, scope Scope, e Episode, limit int) (id int64, err error) {

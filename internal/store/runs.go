@@ -139,11 +139,11 @@ func (s *Store) Stopping(ctx context.Context, ids []string) ([]Run, error) {
 	if s.onPostgres() {
 		return list(ctx, s, scanRun, selectRun+condition+`= ANY ($1)`, ids)
 	}
-	return list(ctx, s, scanRun, selectRun+condition+`IN (SELECT value FROM json_each($1))`, `["`+strings.Join(ids, `","`)+`"]`)
+	return list(ctx, s, scanRun, selectRun+condition+`IN (SELECT value FROM json_each($1))`, jsonList(ids))
 }
 
 // Prune deletes the top-level runs that ended before a time, with all beneath
-// them, and returns each with its spec to visit.
+// them, and calls visit with each one's id and spec.
 func (s *Store) Prune(ctx context.Context, before time.Time, visit func(id string, spec []byte)) error {
 	ids, err := list(ctx, s, column[string], `SELECT id FROM runs WHERE parent = '' AND status <> 'running' AND ended_at <= $1`, before.UnixMilli())
 	for _, id := range ids {

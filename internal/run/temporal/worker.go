@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"mcp-agent-proxy/internal/run"
+	"mcp-agent-proxy/internal/wait"
 )
 
 const (
@@ -66,10 +67,8 @@ func (c *Cluster) Work(ctx context.Context, driver Driver, scripts int) error {
 		if !logged && ctx.Err() == nil {
 			c.log.Warn("waiting for Temporal", zap.Error(err))
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, time.Second) {
 			return nil
-		case <-time.After(time.Second):
 		}
 	}
 

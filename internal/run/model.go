@@ -1,0 +1,63 @@
+package run
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/model"
+	"mcp-agent-proxy/internal/task"
+)
+
+var errNoModel = errors.New(`no model is set: add "model": "PROVIDER/NAME" to the config, pass --model, or give this call a model. ` +
+	`The providers anthropic, openai, gemini and openrouter need only their key (ANTHROPIC_API_KEY and so on), and ollama needs none`)
+
+// isSize knows the words by which scripts for Claude Code choose a model.
+func isSize(model string) bool {
+	return slices.Contains([]string{"inherit", "haiku", "sonnet", "opus"}, model)
+}
+
+// chooseModel sets s.Model from its options, or to inherited.
+func (e *Engine) chooseModel(cfg *config.Config, s *spec, inherited string) error {
+	named, faster := s.Options.Model, s.Options.ModelStrength == "faster"
+	if isSize(named) {
+		named, faster = "", named == "haiku"
+	}
+	if faster {
+		inherited = cmp.Or(cfg.FastModel, inherited)
+	}
+	s.Model = cmp.Or(named, inherited, cfg.Model)
+	if s.Model == "" && s.Script != nil || s.Model != "" && e.cluster != nil {
+		return nil // a script may need none, and a cluster's keys are on its workers
+	}
+	_, _, err := modelSettings(cfg, s.Model)
+	if s.Script != nil && named == "" {
+		return nil // a task that uses it will say what is wrong
+	}
+	return err
+}
+
+// modelSettings says where the model PROVIDER/NAME is served.
+func modelSettings(cfg *config.Config, id string) (api string, settings model.Settings, err error) {
+	provider, name, _ := strings.Cut(id, "/")
+	p, ok := cfg.Providers[provider]
+	switch known := slices.Sorted(maps.Keys(cfg.Providers)); {
+	case id == "":
+		err = errNoModel
+	case name == "":
+		err = fmt.Errorf("the model %q is not of the form PROVIDER/NAME; the providers are %s", id, strings.Join(known, ", "))
+	case !ok:
+		err = fmt.Errorf("the model %q has the unknown provider %q%s", id, provider,
+			cmp.Or(task.Suggest(provider, known), `; add it under "providers" in the config`))
+	case p.Problem != "":
+		err = fmt.Errorf("the model %q cannot be used: %s", id, p.Problem)
+	case p.NeedsKey && p.APIKey == "":
+		err = fmt.Errorf(`the model %q needs a key: set %s in the proxy's environment, or in the config's "envFile"`, id, p.KeySetting)
+	}
+	return p.API, model.Settings{Provider: provider, Name: name, BaseURL: p.BaseURL, APIKey: p.APIKey, KeySetting: p.KeySetting,
+		Headers: p.Headers, StallTimeout: p.StallTimeout}, err
+}

@@ -1,0 +1,71 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+)
+
+// statement is the work of one statement.
+func statement(query string, args ...any) work {
+	return func(ctx context.Context, q querier) error { return exec(ctx, q, query, args...) }
+}
+
+func exec(ctx context.Context, q querier, query string, args ...any) error {
+	_, err := q.ExecContext(ctx, query, args...)
+	return err
+}
+
+// A scanner is a row.
+type scanner interface{ Scan(dest ...any) error }
+
+// collect scans every row of a query.
+func collect[T any](ctx context.Context, q querier, scan func(scanner) (T, error), query string, args ...any) ([]T, error) {
+	rows, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = rows.Close() }()
+	var all []T
+	for rows.Next() {
+		one, err := scan(rows)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, one)
+	}
+	return all, rows.Err()
+}
+
+// list is collect as a read of its own.
+func list[T any](ctx context.Context, s *Store, scan func(scanner) (T, error), query string, args ...any) (all []T, err error) {
+	err = s.read(ctx, func(ctx context.Context, q querier) error {
+		all, err = collect(ctx, q, scan, query, args...)
+		return err
+	})
+	return all, err
+}
+
+// column scans a row of one value.
+func column[T any](row scanner) (value T, err error) {
+	err = row.Scan(&value)
+	return value, err
+}
+
+// blob is text as a column value that is never NULL.
+func blob[T ~string | ~[]byte](text T) []byte { return append([]byte{}, text...) }
+
+func now() int64 { return time.Now().UnixMilli() }
+
+// each is a table, with the one column value, of the list that a parameter made by jsonList holds.
+func (s *Store) each(parameter string) string {
+	if s.onPostgres() {
+		return `json_array_elements_text(` + parameter + `::text::json)`
+	}
+	return `json_each(` + parameter + `)`
+}
+
+func jsonList[T string | int64](values []T) string {
+	text, _ := json.Marshal(append([]T{}, values...)) // strings and numbers always encode
+	return string(text)
+}
