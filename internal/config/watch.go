@@ -6,14 +6,14 @@ import (
 	"os"
 	"reflect"
 	"time"
+
+	"mcp-agent-proxy/internal/wait"
 )
 
-// Watch polls rather than asks the system for events. A stat a second sees
-// through atomic saves, symlinks, folders that come and go and network mounts
-// alike, and on macOS an event watch on the home directory, where one editor
-// keeps its file, would open everything in it.
 const (
 	pollEvery = time.Second
+	// afterEvent gives a save that has just begun the time to end.
+	afterEvent = pollEvery / 2
 	// settle is how long files must stay as they are before they are read.
 	settle = 100 * time.Millisecond
 )
@@ -22,17 +22,24 @@ const (
 // It calls apply with each config that differs from the last one, and broken
 // once for each edit that does not load. The first good config after a broken
 // one is always applied. The workspace and the state directory never change.
+//
+// What stat says decides whether a file has changed. The system's events only
+// tell when to ask; where there are none to rely on, it asks every second.
 func Watch(ctx context.Context, flags Flags, environ []string, current *Config, apply func(*Config), broken func(error)) {
+	watch(ctx, &pacer{listen: listen}, flags, environ, current, apply, broken)
+}
+
+func watch(ctx context.Context, pace *pacer, flags Flags, environ []string, current *Config, apply func(*Config), broken func(error)) {
 	places := Places{current.Path, current.StateDir, current.Workspace}
 	seen, wasBroken := current.stamps, false
-	for sleep(ctx, pollEvery) {
+	for pace.next(ctx, seen) {
 		now := seen.renew()
-		if now.equal(seen) || !sleep(ctx, settle) || !now.equal(now.renew()) {
+		if now.equal(seen) || !wait.Sleep(ctx, settle) || !now.equal(now.renew()) {
 			continue
 		}
 		l := newLoader(flags, environ, places)
 		next, err := l.load(current.stamps[current.Path] == nil)
-		seen = l.cfg.stamps
+		seen, pace.polls = l.cfg.stamps, false
 		for path, info := range seen {
 			// An editor that saves in place empties the file first, and may be slow to go on.
 			if old := current.stamps[path]; err == nil && info != nil && info.Size() == 0 && old != nil && old.Size() > 0 {
@@ -51,13 +58,27 @@ func Watch(ctx context.Context, flags Flags, environ []string, current *Config, 
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
+// A pacer says when to look at the files.
+type pacer struct {
+	listen func(stamps) func(context.Context)
+	polls  bool // listen has failed for these files
+}
+
+// next waits until the files may differ from seen, and reports whether ctx still lives.
+func (p *pacer) next(ctx context.Context, seen stamps) bool {
+	if !p.polls {
+		if await := p.listen(seen); await != nil {
+			early, cancel := context.WithCancel(ctx)
+			defer cancel()
+			if !seen.renew().equal(seen) { // before it listened
+				cancel()
+			}
+			await(early)
+			return wait.Sleep(ctx, afterEvent)
+		}
+		p.polls = true
 	}
+	return wait.Sleep(ctx, pollEvery)
 }
 
 func sameSettings(a, b *Config) bool {

@@ -7,10 +7,16 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"mcp-agent-proxy/internal/wait"
 )
 
 // watch returns a function that lets the watcher catch up, and says what it reported.
 func (m *machine) watch() func() []string {
+	return m.watchWith(func(stamps) func(context.Context) { return nil }) // a wait for real events would stop the test's clock
+}
+
+func (m *machine) watchWith(listen func(stamps) func(context.Context)) func() []string {
 	cfg, err := Load(m.flags, m.env)
 	if err != nil {
 		m.Fatal(err)
@@ -18,7 +24,7 @@ func (m *machine) watch() func() []string {
 	events := make(chan string, 100)
 	ctx, cancel := context.WithCancel(context.Background())
 	m.Cleanup(cancel)
-	go Watch(ctx, m.flags, m.env, cfg, func(c *Config) { events <- c.Servers["s"].Command }, func(error) { events <- "broken" })
+	go watch(ctx, &pacer{listen: listen}, m.flags, m.env, cfg, func(c *Config) { events <- c.Servers["s"].Command }, func(error) { events <- "broken" })
 	return func() (seen []string) {
 		time.Sleep(5 * time.Second)
 		for len(events) > 0 {
@@ -71,5 +77,24 @@ func TestWatchSeesAConfigAppear(t *testing.T) {
 		name, _ := filepath.Rel(m.home, places.Config)
 		m.write(name, running("a"))
 		m.equal(seen(), []string{"a"})
+	})
+}
+
+func TestWatchSleepsUntilAnEvent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(t)
+		m.write("conf/config.json", running("a"))
+		event, listening := make(chan struct{}), make(chan struct{})
+		seen := m.watchWith(func(stamps) func(context.Context) {
+			<-listening
+			return func(ctx context.Context) { wait.For(ctx, event, time.Hour) }
+		})
+		m.write("conf/config.json", running("b")) // before it listens, so with no event
+		close(listening)
+		m.equal(seen(), []string{"b"})
+		m.write("conf/config.json", running("c"))
+		m.equal(seen(), []string(nil))
+		event <- struct{}{}
+		m.equal(seen(), []string{"c"})
 	})
 }
