@@ -5,9 +5,12 @@ package proc
 import (
 	"fmt"
 	"io"
+	"maps"
 	"os/exec"
+	"slices"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // guardianScript reads lines that each list every live process group. The
@@ -28,6 +31,7 @@ type watcher struct {
 	mu     sync.Mutex // taken after tree.mu, never before
 	groups map[*tree][]int
 	input  io.WriteCloser // the shell's stdin; nil while none runs
+	due    bool           // a round of surveys is scheduled
 }
 
 // watch replaces the groups that are watched for t.
@@ -42,6 +46,29 @@ func (w *watcher) watch(t *tree, groups []int) {
 		delete(w.groups, t)
 	}
 	w.publish()
+	w.schedule()
+}
+
+func (w *watcher) schedule() {
+	if !w.due && len(w.groups) > 0 {
+		w.due = true
+		time.AfterFunc(surveyEvery, w.surveyAll)
+	}
+}
+
+// surveyAll takes every tree in one round, so that many wake the process no more often than one.
+func (w *watcher) surveyAll() {
+	w.mu.Lock()
+	trees := slices.Collect(maps.Keys(w.groups))
+	w.due = false
+	w.schedule()
+	w.mu.Unlock()
+	children := childLister()
+	for _, t := range trees {
+		if t.hasRun() {
+			t.surveyWith(children)
+		}
+	}
 }
 
 // publish tells the shell about every group, starting or dismissing it as needed.

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -34,9 +35,12 @@ func TestMain(m *testing.M) {
 		}
 		p.tree.survey()
 		fmt.Println("ready")
-	case "launcher", "crasher":
+	case "launcher", "crasher", "sleeper":
+		if role == "sleeper" {
+			fmt.Scanln()
+		}
 		signal.Ignore(syscall.SIGTERM)
-		for _, detached := range []bool{false, role == "launcher"} {
+		for _, detached := range []bool{false, role != "crasher"} {
 			cmd := exec.Command(os.Args[0])
 			cmd.Env, cmd.Stderr = play("worker").Env, os.Stdout
 			cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: detached}
@@ -198,4 +202,24 @@ func TestAShellReadsALineAsItsWords(t *testing.T) {
 	if want := strings.Join(words, "\n") + "\n"; string(out) != want {
 		t.Errorf("the shell read %q (%v), want %q", out, err, want)
 	}
+}
+
+func TestATreeThatHasSleptIsSurveyedOnceItRuns(t *testing.T) {
+	spec := play("sleeper")
+	waitGone := witnessed(t, &spec)
+	p := start(t, spec)
+	groups := func() int {
+		guardian.surveyAll()
+		p.tree.mu.Lock()
+		defer p.tree.mu.Unlock()
+		return len(p.tree.groups)
+	}
+	if runtime.GOOS == "linux" {
+		testenv.Eventually(t, "the tree to sleep", func() bool { return groups() == 1 && !p.tree.hasRun() })
+	}
+	fmt.Fprintln(p.Stdin)
+	waitReady(t, p.Stdout)
+	testenv.Eventually(t, "its new group to be found", func() bool { return groups() == 2 })
+	p.tree.kill() // with no survey of its own
+	waitGone()
 }

@@ -17,9 +17,10 @@ const surveyEvery = 2 * time.Second
 
 // A tree is the process groups of one program and its descendants.
 type tree struct {
-	mu     sync.Mutex
-	groups []int // those that had a member at the last survey
-	timer  *time.Timer
+	mu      sync.Mutex
+	groups  []int // those that had a member at the last survey
+	members []int // the groups' leaders and their descendants, at the last survey
+	spent   int64 // their CPU time when hasRun last looked
 }
 
 func command(path string, args []string) (*exec.Cmd, error) {
@@ -37,26 +38,35 @@ func startTree(cmd *exec.Cmd) (*tree, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.set([]int{cmd.Process.Pid})
-	t.timer = time.AfterFunc(surveyEvery, func() { t.survey() })
 	return t, nil
 }
 
 // survey adds the groups of new descendants, drops the empty ones, whose ids
 // the system may hand out again, and reports whether any is left.
-func (t *tree) survey() bool {
+func (t *tree) survey() bool { return t.surveyWith(childLister()) }
+
+func (t *tree) surveyWith(children func(pid int) []int) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	groups := slices.DeleteFunc(slices.Clone(t.groups), func(g int) bool { return syscall.Kill(-g, 0) != nil })
-	for _, pid := range descendants(groups) {
+	t.members = withDescendants(groups, children)
+	for _, pid := range t.members[len(groups):] {
 		if g, err := syscall.Getpgid(pid); err == nil && !slices.Contains(groups, g) {
 			groups = append(groups, g)
 		}
 	}
 	t.set(groups)
-	if len(groups) > 0 {
-		t.timer.Reset(surveyEvery)
-	}
 	return len(groups) > 0
+}
+
+// hasRun reports whether a member may have run since the last call. A tree that
+// has slept has not changed, and this costs far less to find out than a survey.
+func (t *tree) hasRun() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	before, known := t.spent, false
+	t.spent, known = cpuTime(t.members)
+	return !known || t.spent != before || t.members == nil
 }
 
 func (t *tree) set(groups []int) {
@@ -72,7 +82,6 @@ func (t *tree) kill() {
 	t.signal(syscall.SIGKILL)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.timer.Stop()
 	t.set(nil)
 }
 
@@ -84,9 +93,8 @@ func (t *tree) signal(sig syscall.Signal) {
 	}
 }
 
-// descendants lists the processes below the given ones.
-func descendants(pids []int) []int {
-	children := childLister()
+// withDescendants lists the given processes, and then those below them.
+func withDescendants(pids []int, children func(pid int) []int) []int {
 	found := slices.Clone(pids)
 	for i := 0; i < len(found); i++ {
 		for _, child := range children(found[i]) {
@@ -95,5 +103,5 @@ func descendants(pids []int) []int {
 			}
 		}
 	}
-	return found[len(pids):]
+	return found
 }
