@@ -34,7 +34,8 @@ type Journal interface {
 type Tools interface {
 	List() []task.Tool
 	// Call may run beside other calls of read-only tools. The key is unique in
-	// the run, and the same after a resume. An error is shown to the model.
+	// the run, and the same after a resume. The arguments have been checked
+	// against the tool's schema. An error is shown to the model.
 	Call(ctx context.Context, key, name string, args json.RawMessage) (task.ToolResult, error)
 }
 
@@ -81,8 +82,8 @@ type agent struct {
 	Spec
 	state
 
-	granted      []task.Tool             // today's, which a resume may have narrowed
-	schemas      map[string]*task.Schema // by tool, compiled on first use; nil if unusable
+	granted      []task.Tool // today's, which a resume may have narrowed
+	checker      task.Checker
 	answerSchema *task.Schema
 	maxOutput    int64
 }
@@ -90,12 +91,7 @@ type agent struct {
 // Run starts or resumes an agent and drives it to an end. If ctx ends first,
 // the status is Cancelled, and the work that did finish is in the journal.
 func Run(ctx context.Context, spec Spec) task.Completion {
-	a := &agent{
-		Spec:      spec,
-		granted:   spec.Tools.List(),
-		schemas:   map[string]*task.Schema{},
-		maxOutput: outputLimit(spec.Options.Thinking),
-	}
+	a := &agent{Spec: spec, granted: spec.Tools.List(), maxOutput: outputLimit(spec.Options.Thinking)}
 	if a.Log == nil {
 		a.Log = zap.NewNop()
 	}

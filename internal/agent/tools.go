@@ -123,22 +123,13 @@ func (a *agent) noSuchTool(name string) *outcome {
 	return failure("Unknown tool %q: it does not exist or is not granted to this run. %s", name, advice)
 }
 
-// check returns nil if args suit the tool. A schema that cannot be compiled
-// checks nothing: the tool's server still does.
+// check returns nil if args suit the tool.
 func (a *agent) check(tool *task.Tool, args json.RawMessage) *outcome {
-	schema, ok := a.schemas[tool.Name]
-	if !ok {
-		schema, _ = task.CompileSchema(tool.InputSchema)
-		a.schemas[tool.Name] = schema
-	}
-	if schema == nil {
+	problem := a.checker.Check(*tool, args)
+	if problem == "" {
 		return nil
 	}
-	err := schema.Validate(args)
-	if err == nil {
-		return nil
-	}
-	wrong := failure("Invalid arguments for %s, so it was not called: %s", tool.Name, task.Clip(err.Error(), 2000))
+	wrong := failure("%s", problem)
 	if named(a.start.Tools, tool.Name) == nil {
 		wrong.Text += "\nIts input schema: " + string(compact(tool.InputSchema))
 	}

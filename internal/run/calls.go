@@ -61,6 +61,13 @@ func (s *script) spawnCall(r request, do func(*outcomeRecord) error) {
 func (s *script) call(o *outcomeRecord, args json.RawMessage, readOnly bool) error {
 	if !readOnly {
 		o.Effect = effectNone
+	}
+	if own := s.tools.ownNamed(o.Label); own != nil { // a server checks its own
+		if problem := s.tools.checker.Check(own.Tool, args); problem != "" {
+			return errors.New(problem)
+		}
+	}
+	if !readOnly {
 		intent := entry(intentKind, intentRecord{o.Key})
 		intent.Sync = true
 		if err := s.record(intent); err != nil {

@@ -42,10 +42,11 @@ func (e *Engine) folder(cfg *config.Config, s *spec, root string) workspace.Fold
 // A toolbox is the one way from a run to any tool. It judges each call by the
 // run's grant and the deny lists as they are at that moment.
 type toolbox struct {
-	d      *driver
-	folder workspace.Folder
-	own    []ownTool
-	judged atomic.Pointer[judged]
+	d       *driver
+	folder  workspace.Folder
+	own     []ownTool
+	judged  atomic.Pointer[judged]
+	checker task.Checker // for scripts; agents check their calls themselves
 }
 
 // An ownTool runs in this process.

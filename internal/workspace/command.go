@@ -46,7 +46,7 @@ func (f Folder) CommandTool(name string, c config.Command) task.Func {
 		schema.Properties[key] = &jsonschema.Schema{Type: "string", Description: strings.TrimSpace(about)}
 	}
 	description := cmp.Or(c.Description, "Run the project's "+name+" command.")
-	return toolWithSchema(f, "command_"+name, description, newInputSchema(schema),
+	return toolWithSchema(f, "command_"+name, description, task.Encode(schema),
 		func(v *view, ctx context.Context, params map[string]string) (task.ToolResult, error) {
 			return v.runCommand(ctx, name, c, params)
 		})

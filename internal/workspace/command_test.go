@@ -12,7 +12,7 @@ import (
 )
 
 func (p *project) command(c config.Command, arguments string) (task.ToolResult, error) {
-	return p.CommandTool("test", c).Call(p.Context(), []byte(arguments))
+	return p.use(p.CommandTool("test", c), []byte(arguments))
 }
 
 func TestCommandParameters(t *testing.T) {
@@ -44,7 +44,7 @@ func TestCommandParameters(t *testing.T) {
 func TestCommandEndings(t *testing.T) {
 	p := newProject(t, nil)
 	script := func(text string, limit time.Duration) task.ToolResult {
-		result, err := p.command(config.Command{Run: []string{"sh", "-c", text}, Timeout: limit}, "")
+		result, err := p.command(config.Command{Run: []string{"sh", "-c", text}, Timeout: limit}, "{}")
 		p.check(err)
 		return result
 	}

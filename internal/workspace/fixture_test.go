@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -127,8 +128,18 @@ func (p *project) commitAll(message string) {
 
 func (p *project) call(name string, a args) (task.ToolResult, error) {
 	tools := slices.Concat(p.ReadTools(), p.WriteTools())
-	raw, _ := json.Marshal(a)
-	return tools[slices.IndexFunc(tools, func(f task.Func) bool { return f.Name == name })].Call(p.Context(), raw)
+	if a == nil {
+		a = args{}
+	}
+	return p.use(tools[slices.IndexFunc(tools, func(f task.Func) bool { return f.Name == name })], task.Encode(a))
+}
+
+// use calls a tool as agents and scripts do: if its schema allows the arguments.
+func (p *project) use(f task.Func, raw json.RawMessage) (task.ToolResult, error) {
+	if problem := new(task.Checker).Check(f.Tool, raw); problem != "" {
+		return task.ToolResult{}, errors.New(problem)
+	}
+	return f.Call(p.Context(), raw)
 }
 
 func (p *project) must(name string, a args) string {

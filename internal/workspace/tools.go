@@ -41,17 +41,6 @@ func (f Folder) WriteTools() []task.Func {
 // A handler carries out one call, whose arguments are an A.
 type handler[A, R any] func(*view, context.Context, A) (R, error)
 
-// An inputSchema is a tool's schema, ready to publish and to check with.
-type inputSchema struct {
-	encoded json.RawMessage
-	compile func() (*task.Schema, error)
-}
-
-func newInputSchema(schema *jsonschema.Schema) inputSchema {
-	encoded, _ := json.Marshal(schema) // built here, from plain values
-	return inputSchema{encoded, sync.OnceValues(func() (*task.Schema, error) { return task.CompileSchema(encoded) })}
-}
-
 // inputSchemas holds one for each argument type, since every task asks for them all.
 var inputSchemas sync.Map
 
@@ -63,17 +52,17 @@ func tool[A any](f Folder, name, description string, h handler[A, task.ToolResul
 		if err != nil {
 			panic(err) // A is one of our own structs of strings, numbers and booleans
 		}
-		known, _ = inputSchemas.LoadOrStore(reflect.TypeFor[A](), newInputSchema(schema))
+		known, _ = inputSchemas.LoadOrStore(reflect.TypeFor[A](), task.Encode(schema))
 	}
-	return toolWithSchema(f, name, description, known.(inputSchema), h)
+	return toolWithSchema(f, name, description, known.(json.RawMessage), h)
 }
 
-func toolWithSchema[A any](f Folder, name, description string, schema inputSchema, h handler[A, task.ToolResult]) task.Func {
+func toolWithSchema[A any](f Folder, name, description string, schema json.RawMessage, h handler[A, task.ToolResult]) task.Func {
 	return task.Func{
-		Tool: task.Tool{Name: name, Description: description, InputSchema: schema.encoded},
+		Tool: task.Tool{Name: name, Description: description, InputSchema: schema},
 		Call: func(ctx context.Context, raw json.RawMessage) (task.ToolResult, error) {
 			var args A
-			if err := schema.decode(raw, &args); err != nil {
+			if err := json.Unmarshal(raw, &args); err != nil {
 				return task.ToolResult{}, fmt.Errorf("bad arguments for %s: %w", name, err)
 			}
 			v, err := f.open()
@@ -84,21 +73,6 @@ func toolWithSchema[A any](f Folder, name, description string, schema inputSchem
 			return h(v, ctx, args)
 		},
 	}
-}
-
-// decode validates as it decodes: a missing "content" must not empty a file.
-func (s inputSchema) decode(raw json.RawMessage, args any) error {
-	if len(raw) == 0 || string(raw) == "null" {
-		raw = json.RawMessage("{}")
-	}
-	schema, err := s.compile()
-	if err != nil {
-		return err
-	}
-	if err := schema.Validate(raw); err != nil {
-		return err
-	}
-	return json.Unmarshal(raw, args)
 }
 
 // text adapts a handler whose answer is plain text.

@@ -33,6 +33,7 @@ type toolServer struct {
 	entry []sdk.McpServer // for the program's session; empty if there are no tools
 
 	tools    agent.Tools
+	checker  task.Checker
 	record   *record
 	token    string
 	ctx      context.Context
@@ -129,10 +130,8 @@ func (s *toolServer) call(ctx context.Context, name string, args json.RawMessage
 	if len(args) == 0 || string(args) == "null" {
 		args = json.RawMessage("{}")
 	}
-	if schema, err := task.CompileSchema(tools[i].InputSchema); err == nil {
-		if err := schema.Validate(args); err != nil {
-			return task.ErrorResult("Invalid arguments for %s, so it was not called: %s", name, task.Clip(err.Error(), 2000))
-		}
+	if problem := s.checker.Check(tools[i], args); problem != "" {
+		return task.ErrorResult("%s", problem)
 	}
 	if !tools[i].ReadOnly {
 		select {
