@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -189,10 +190,17 @@ func TestWorkflowKeepsTheWorkOfATaskThatAResumeDrops(t *testing.T) {
 	id := l.newestRun()
 	l.Process.Kill()
 	l.connect()
-	l.Finish("cancel_run", harness.M{"run_id": id}) // a cluster would carry it on
+	stopped := l.Finish("cancel_run", harness.M{"run_id": id}) // a cluster would carry it on
+	if !harness.OnCluster() {                                  // there a worker commits it
+		l.check(stopped, `notes.# = 1`, `notes.0 ~ "dropped" is not committed; resume the run`)
+		_, checkout, _ := strings.Cut(stopped.Get("notes.0").Str, "from the worktree ")
+		if draft, err := os.ReadFile(filepath.Join(checkout, "draft")); string(draft) != "begun" {
+			t.Errorf("the worktree has %q, %v", draft, err)
+		}
+	}
 	for range 2 {
 		result := l.Finish("run_workflow", harness.M{"resume": id, "script": "return 1"})
-		l.check(result, `result = 1`, `branches.#.label = ["dropped (from before the resume, and not used since)"]`)
+		l.check(result, `result = 1`, `branches.#.label = ["dropped (from before the resume, and not used since)"]`, `notes.#(%"*committed*")# = []`)
 		l.shell("rm -f draft; " + result.Get("branches.0.apply").Str)
 		l.wantFile("draft", "begun")
 	}

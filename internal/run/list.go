@@ -12,7 +12,6 @@ import (
 	"mcp-agent-proxy/internal/grant"
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
-	"mcp-agent-proxy/internal/workspace"
 )
 
 // A Summary is one line of a list of runs.
@@ -102,9 +101,8 @@ func (e *Engine) Prune(ctx context.Context, olderThan time.Duration) (pruned int
 		}
 	})
 	for at, ids := range gone {
-		folder := e.folder(e.config.Load(), &spec{}, at.workspace)
 		// A workspace that is gone, or is no repository, holds no snapshot.
-		if repo, openErr := workspace.OpenRepo(ctx, folder, at.worktrees); openErr == nil && err == nil {
+		if repo, openErr := e.openRepo(ctx, &spec{Workspace: at.workspace, Worktrees: at.worktrees}); openErr == nil && err == nil {
 			err = repo.Forget(ctx, ids...)
 		}
 	}

@@ -81,6 +81,11 @@ func (e *Engine) Report(ctx context.Context, who grant.Caller, id string, steps 
 	if why := e.holdUp(ctx, row); why != "" {
 		r.Notes = append(r.Notes, why)
 	}
+	uncommitted, err := e.leftoverNotes(ctx, row, s)
+	if err != nil {
+		return nil, err
+	}
+	r.Notes = append(r.Notes, uncommitted...)
 	if err := e.addTree(ctx, r, row, res); err != nil {
 		return nil, err
 	}

@@ -128,6 +128,11 @@ func (s *Store) Children(ctx context.Context, id string) ([]Run, error) {
 	return list(ctx, s, scanRun, selectRun+`WHERE parent = $1 ORDER BY created_at, id`, id)
 }
 
+// Stalled lists the runs of a tree that have not completed and that nobody drives, oldest first.
+func (s *Store) Stalled(ctx context.Context, root string) ([]Run, error) {
+	return list(ctx, s, scanRun, selectRun+`WHERE root = $1 AND status <> 'completed' AND (status <> 'running' OR started_at = 0) ORDER BY created_at, id`, root)
+}
+
 // Branches returns the branches that the runs of a tree were finished with.
 func (s *Store) Branches(ctx context.Context, root string) ([][]byte, error) {
 	return list(ctx, s, column[[]byte], `SELECT branch FROM runs WHERE root = $1 AND branch IS NOT NULL ORDER BY created_at, id`, root)

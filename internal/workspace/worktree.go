@@ -45,8 +45,11 @@ func (w worktree) isReady() bool {
 	return !errors.Is(readyErr, fs.ErrNotExist) && !errors.Is(topErr, fs.ErrNotExist)
 }
 
-// Unfinished reports whether branch has a worktree that Finish has yet to commit.
-func (r *Repo) Unfinished(branch string) bool { return r.worktree(branch).isReady() }
+// Unfinished reports whether branch has a worktree that Finish has yet to commit, and where.
+func (r *Repo) Unfinished(branch string) (checkout string, ok bool) {
+	w := r.worktree(branch)
+	return w.top, w.isReady()
+}
 
 // Worktree returns the workspace's counterpart in a checkout of branch, after
 // running setup there. A new branch starts at from. Asked again, it returns the
