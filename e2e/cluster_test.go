@@ -202,6 +202,9 @@ func TestClusterOutages(t *testing.T) {
 			}
 			start()
 			l.await(id, "completed", "added 1\nadded 2\nend,added 3\nend")
+			if runs := l.MustCall("get_run", nil).Get("runs"); len(runs.Array()) != 1 {
+				t.Errorf("the refused run is listed: %s", runs.Raw)
+			}
 			if wantAdded(t, books, "1 2 3"); l.model.Count() != 5 {
 				t.Errorf("%d model calls, want 5", l.model.Count())
 			}

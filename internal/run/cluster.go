@@ -52,7 +52,7 @@ func (e *Engine) handOver(job Job) error {
 		e.release(job)
 		// The request may have arrived all the same, and a worker may have the run.
 		if row, readErr := e.store.Run(e.grace, job.ID); readErr != nil || row.Holder != store.Cluster {
-			return fmt.Errorf("cannot start the run: %w", err)
+			return fmt.Errorf("cannot start the run: %w. It is kept as the interrupted run %s, which can be resumed", err, job.ID)
 		}
 	}
 	e.counters.begin()

@@ -2,8 +2,10 @@ package run
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/url"
@@ -24,11 +26,18 @@ import (
 type backlog struct {
 	mu   sync.Mutex
 	jobs []Job
+
+	down, failing error // of Check and Schedule, and of Schedule alone
 }
+
+func (b *backlog) Check(context.Context) (bool, error) { return true, b.down }
 
 func (b *backlog) Schedule(_ context.Context, job Job) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if err := cmp.Or(b.down, b.failing); err != nil {
+		return err
+	}
 	b.jobs = append(b.jobs, job)
 	return nil
 }
@@ -119,6 +128,31 @@ func TestWaitingForBudgetGivesUpTheWorkersSlot(t *testing.T) {
 	check(t, e.Drive(tasks[0], nil))
 	check(t, e.Drive(tasks[1], nil))
 	await(t, e, id, task.Completed)
+}
+
+func TestAClusterThatIsDownLeavesRunsAsTheyWere(t *testing.T) {
+	var cluster backlog
+	e, ctx := cluster.join(t, loadConfig(t, object{})), t.Context()
+	id, err := e.StartWorkflow(ctx, user, WorkflowRequest{Script: "return 1"})
+	check(t, err)
+	check(t, e.Drive(cluster.take(t, 1)[0], nil))
+
+	cluster.down = errors.New("it is down")
+	for _, resume := range []string{"", id} {
+		if _, err := e.StartWorkflow(ctx, user, WorkflowRequest{Script: "return 2", Resume: resume}); !errors.Is(err, cluster.down) {
+			t.Errorf("got %v", err)
+		}
+	}
+	if runs, _ := e.List(ctx, user, 9); len(runs) != 1 || await(t, e, id, task.Completed).Answer() != "1" {
+		t.Errorf("the runs are %+v", runs)
+	}
+
+	// It goes down just after the check.
+	cluster.down, cluster.failing = nil, cluster.down
+	id, err = e.StartWorkflow(ctx, user, WorkflowRequest{Script: "return 2"})
+	if r := await(t, e, id, task.Interrupted); !strings.Contains(fmt.Sprint(err), "interrupted run "+id) || !strings.Contains(r.Error, "before any process") {
+		t.Errorf("the caller is told %q, and the run says %q", err, r.Error)
+	}
 }
 
 // deafRelay passes connections on to PostgreSQL. Once deaf is set, it drops the answer to the next commit.

@@ -53,6 +53,8 @@ func (e *Engine) body(ctx context.Context, row store.Run) (*spec, *result, error
 	res.Status = row.Status
 	switch {
 	case res.Error != "":
+	case row.Status == task.Interrupted && row.Started.IsZero():
+		res.Error = "the run was interrupted before any process had taken it up"
 	case row.Status == task.Interrupted:
 		res.Error = "the process that drove the run has ended"
 	case row.Status == task.Cancelled:

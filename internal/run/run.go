@@ -62,9 +62,12 @@ type Job struct {
 	Opening int    `json:"opening"`
 }
 
-// A Scheduler has some worker call Drive for a job until that returns nil.
-// Scheduling a job again changes nothing.
+// A Scheduler hands jobs to a cluster's workers.
 type Scheduler interface {
+	// Check fails unless the cluster can take a job. One that no worker serves yet can.
+	Check(context.Context) (served bool, err error)
+	// Schedule has some worker call Drive for a job until that returns nil.
+	// Scheduling a job again changes nothing.
 	Schedule(context.Context, Job) error
 }
 

@@ -142,6 +142,11 @@ func (e *Engine) open(ctx context.Context, cfg *config.Config, row store.Run, s 
 	if err := e.checkEarly(ctx, cfg, s); err != nil {
 		return &RequestError{err}
 	}
+	if e.cluster != nil { // first, since opening leaves a run behind, or clears the result of a resumed one
+		if _, err := e.cluster.Check(ctx); err != nil {
+			return fmt.Errorf("cannot start the run: %w", err)
+		}
+	}
 	row.Kind, row.Label, row.Phase, row.Holder, row.Budget = s.kind(), s.label(), s.Options.Phase, e.store.ID(), pool(cfg, s)
 	opening := store.Opening{Run: row, Spec: task.Encode(s), Entries: entries, Claims: s.Claims, MaxRuns: cfg.Limits.MaxRuns}
 	job := Job{ID: row.Lineage.ID(), Kind: row.Kind, Opening: row.Opening + 1}
