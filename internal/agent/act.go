@@ -74,7 +74,12 @@ func (a *agent) runBatch(ctx context.Context, batch []plan) {
 		a.progress("step %d: %s", a.turns, task.Clip(strings.Join(names, ", "), 200))
 	}
 	for i, p := range batch {
-		if outcomes[i] = p.ready; p.ready == nil {
+		switch {
+		case p.ready != nil:
+			outcomes[i] = p.ready
+		case len(names) == 1: // a new goroutine would first have to grow its stack
+			outcomes[i] = a.invoke(ctx, p)
+		default:
 			group.Go(func() error {
 				outcomes[i] = a.invoke(ctx, p)
 				return nil

@@ -85,6 +85,7 @@ type agent struct {
 	granted      []task.Tool // today's, which a resume may have narrowed
 	checker      task.Checker
 	answerSchema *task.Schema
+	memo         model.Memo
 	maxOutput    int64
 }
 

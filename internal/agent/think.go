@@ -50,6 +50,7 @@ func (a *agent) think(ctx context.Context) error {
 		MaxOutput: a.maxOutput,
 		Thinking:  a.Options.Thinking,
 		CacheKey:  a.ID,
+		Memo:      &a.memo,
 	}
 	rec, usage, err := a.generate(ctx, req, a.meter.input(a.start, a.messages))
 	canSummarize := !a.summarized && lastTurn(a.messages) >= 0

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,7 +44,11 @@ func BenchmarkStep(b *testing.B) {
 			settings.BaseURL += "?ready"
 			m := open(api, settings)
 			b.ReportAllocs()
+			whole := k.Messages
 			for b.Loop() {
+				// The last turn is new to each request, as it is to an agent's.
+				k.Messages = slices.Clone(whole)
+				k.Messages[len(whole)-2].Turn = new(*whole[len(whole)-2].Turn)
 				if _, err := m.Generate(b.Context(), &k.Request); err != nil {
 					b.Fatal(err)
 				}

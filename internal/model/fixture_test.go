@@ -44,7 +44,7 @@ type talk struct {
 }
 
 func newTalk(t testing.TB, m model.Model, tools ...task.Tool) *talk {
-	return &talk{t, m, model.Request{System: "Be brief.", Tools: tools, Messages: []model.Message{{Text: "Go."}}, MaxOutput: 16384, CacheKey: "run-1"}}
+	return &talk{t, m, model.Request{System: "Be brief.", Tools: tools, Messages: []model.Message{{Text: "Go."}}, MaxOutput: 16384, CacheKey: "run-1", Memo: new(model.Memo)}}
 }
 
 // scripted returns a talk with a server that gives these replies in order.

@@ -48,7 +48,13 @@ type Request struct {
 	Thinking string
 	// CacheKey is the same for requests that share a prefix.
 	CacheKey string
+	// Memo, if set, is the same for the requests of one conversation, made one at a time.
+	Memo *Memo
 }
+
+// A Memo is where a Model keeps its work on one request, to spare itself most of
+// the next. It has no bearing on what is sent. Its zero value is ready.
+type Memo struct{ Kept any }
 
 // A Message is either the model's Turn, or the user's Results and then Text.
 type Message struct {

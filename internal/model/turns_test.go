@@ -313,3 +313,30 @@ func FuzzReply(f *testing.F) {
 		}
 	})
 }
+
+func TestAMemoChangesNothingThatIsSent(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api string) {
+		k, server := scripted(t, api, Use("lookup", `{"q":1}`))
+		for i, change := range []func(){
+			func() {},
+			func() {},
+			func() { k.MaxOutput = 2000 },
+			func() { k.Messages[2].Results[0].Text = "other" },
+			func() { k.Messages = k.Messages[:3] },
+			func() { k.Messages = []model.Message{{Text: "A summary."}} },
+			func() { k.System, k.Tools = "", nil },
+		} {
+			change()
+			fresh := k.Request
+			fresh.Memo = nil
+			if _, err := k.model.Generate(t.Context(), &fresh); err != nil {
+				t.Fatal(err)
+			}
+			k.next()
+			k.answer(model.Result{Text: "<found>"})
+			if sent := server.Requests()[2*i:]; sent[0].Body != sent[1].Body {
+				t.Errorf("request %d is\n%s\nand with a memo\n%s", i, sent[0].Body, sent[1].Body)
+			}
+		}
+	})
+}

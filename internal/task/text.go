@@ -7,16 +7,22 @@ import (
 	"unicode/utf8"
 )
 
-// Encode is json.Marshal for our own types, whose raw parts have been parsed before,
-// so it cannot fail. It leaves "<" and "&" alone: raw JSON must read back as it was.
-func Encode(v any) json.RawMessage {
+// Marshal is json.Marshal, but leaves "<" and "&" alone: raw JSON must read back as it was.
+func Marshal(v any) (json.RawMessage, error) {
 	var buf bytes.Buffer
 	enc := json.NewEncoder(&buf)
 	enc.SetEscapeHTML(false)
-	if err := enc.Encode(v); err != nil {
+	err := enc.Encode(v)
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), err
+}
+
+// Encode is Marshal for our own types, whose raw parts have been parsed before, so it cannot fail.
+func Encode(v any) json.RawMessage {
+	data, err := Marshal(v)
+	if err != nil {
 		panic(err)
 	}
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+	return data
 }
 
 // Clip shortens s to at most maxBytes, on a rune boundary, and marks the cut.

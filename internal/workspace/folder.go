@@ -28,13 +28,6 @@ type Rights interface {
 	CanWrite(rel string) bool
 }
 
-// Seen remembers the state in which one agent last saw each file. It must be
-// safe for concurrent use.
-type Seen interface {
-	Get(rel string) (stamp string, ok bool)
-	Put(rel, stamp string)
-}
-
 // A Folder is where one task works, and what it may do there.
 type Folder struct {
 	Root string // the workspace, or its counterpart in a worktree
@@ -274,8 +267,8 @@ func realPath(path string) string {
 }
 
 func realPaths(paths []string) (resolved []string) {
-	for _, path := range paths {
-		if path != "" {
+	for i, path := range paths {
+		if path != "" && !slices.Contains(paths[:i], path) {
 			resolved = append(resolved, realPath(path))
 		}
 	}

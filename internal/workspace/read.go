@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -34,17 +33,20 @@ func (v *view) readFile(ctx context.Context, a readArgs) (task.ToolResult, error
 	if err != nil {
 		return task.ToolResult{}, err
 	}
-	// Stamped first: if the file changes while we read, a later write is refused.
-	stamp, err := v.stamp(rel)
-	if err != nil {
-		return task.ToolResult{}, fileError(a.Path, err)
-	}
-	v.saw(rel, stamp)
 	file, info, err := v.openFile(rel)
+	if errors.Is(err, fs.ErrNotExist) {
+		v.saw(rel, absent)
+	}
 	if err != nil {
 		return task.ToolResult{}, fileError(a.Path, err)
 	}
 	defer file.Close()
+	// Stamped first: if the file changes while we read, a later write is refused.
+	stamp, err := stampFile(file, info)
+	if err != nil {
+		return task.ToolResult{}, fileError(a.Path, err)
+	}
+	v.saw(rel, stamp)
 
 	answer, err := readLines(ctx, file, max(a.Offset, 1), a.Limit)
 	if errors.Is(err, errBinary) {
@@ -122,44 +124,4 @@ func (v *view) openFile(rel string) (*os.File, fs.FileInfo, error) {
 	}
 	file, err := v.root.Open(rel)
 	return file, info, err
-}
-
-// absent is the stamp of a file that does not exist.
-const absent = "absent"
-
-// stamp identifies a file's content. Times would not do: they are too coarse
-// to show a quick change, and a save that changes nothing moves them.
-func (v *view) stamp(rel string) (string, error) {
-	file, info, err := v.openFile(rel)
-	if errors.Is(err, fs.ErrNotExist) {
-		return absent, nil
-	} else if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	if info.Size() > maxEditBytes {
-		return fmt.Sprint(info.Size(), "@", info.ModTime().UnixNano()), nil
-	}
-	data, err := io.ReadAll(io.LimitReader(file, maxEditBytes))
-	return stampOf(data), err
-}
-
-func stampOf(data []byte) string {
-	sum := sha256.Sum256(data)
-	return fmt.Sprintf("%x", sum[:12])
-}
-
-func (v *view) saw(rel, stamp string) {
-	if v.Seen != nil {
-		v.Seen.Put(rel, stamp)
-	}
-}
-
-// isStale reports whether the agent last saw the file in another state.
-func (v *view) isStale(rel, stamp string) bool {
-	if v.Seen == nil {
-		return false
-	}
-	seen, ok := v.Seen.Get(rel)
-	return ok && seen != stamp
 }

@@ -222,7 +222,7 @@ func (v *view) deleteFile(ctx context.Context, a deleteArgs) (string, error) {
 	case info.Mode()&fs.ModeSymlink != 0 && v.leadsToProtected(rel):
 		return "", errDenied(a.Path)
 	case info.Mode().IsRegular():
-		if stamp, err := v.stamp(rel); err == nil && v.isStale(rel, stamp) {
+		if v.hasChanged(rel) {
 			return "", fileError(a.Path, errStale)
 		}
 	}

@@ -10,6 +10,7 @@ package adapter
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,8 +30,11 @@ type API interface {
 	// Levels lists the ways to ask for a level of thinking, the best first.
 	// Asking for nothing is the last resort, and need not be listed.
 	Levels(thinking string) []Level
-	// Body returns the request, to be encoded as JSON.
-	Body(c *Conversation) any
+	// Head returns the request without its messages, to be encoded as JSON. Its
+	// last member is the list, never null, that they will be added to.
+	Head(c *Conversation) any
+	// Items returns what one message adds to that list, each to be encoded as JSON.
+	Items(m model.Message) []any
 	// Stream posts body through client, and passes on the data of each event
 	// until the reply ends or event returns false.
 	Stream(ctx context.Context, client HTTPClient, body []byte, event func(data []byte) bool) error
@@ -91,7 +95,7 @@ func (m *Model) Generate(ctx context.Context, req *model.Request) (*model.Turn, 
 	o := offer{terms: *m.learned.Load(), levels: m.api.Levels(req.Thinking), thinking: req.Thinking}
 	for revised := false; ; revised = true {
 		c := m.converse(req, &o)
-		turn, err := m.exchange(ctx, c)
+		turn, err := m.exchange(ctx, c, req.Memo)
 		if err == nil {
 			if revised {
 				m.learned.Store(&o.terms)
@@ -105,8 +109,8 @@ func (m *Model) Generate(ctx context.Context, req *model.Request) (*model.Turn, 
 }
 
 // exchange sends one request and reads its reply.
-func (m *Model) exchange(ctx context.Context, c *Conversation) (*model.Turn, error) {
-	body, err := Encode(m.api.Body(c))
+func (m *Model) exchange(ctx context.Context, c *Conversation, memo *model.Memo) (*model.Turn, error) {
+	body, err := m.encode(c, cmp.Or(memo, new(model.Memo)))
 	if err != nil {
 		return nil, &refusal{status: http.StatusBadRequest, message: "the conversation cannot be encoded: " + err.Error()}
 	}
@@ -152,7 +156,7 @@ func (m *Model) finish(c *Conversation, turn *model.Turn, native any) (_ *model.
 		return turn, nil
 	}
 	turn.API, turn.Origin = m.traits.Name, m.origin
-	if turn.Native, err = Encode(native); err != nil {
+	if turn.Native, err = task.Marshal(native); err != nil {
 		return nil, &linkError{err: err, began: true}
 	}
 	return turn, nil
@@ -184,15 +188,6 @@ func filledWindow(turn *model.Turn, limit int64) bool {
 	}
 	n := turn.Usage.OutputTokens
 	return n < limit*9/10 && n%1024 != 0 && n%1000 != 0
-}
-
-// Encode is json.Marshal, but leaves "<" and "&" alone.
-func Encode(v any) (json.RawMessage, error) {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	err := enc.Encode(v)
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), err
 }
 
 // Usage reads a reply's token counts, or returns nil if it has none.

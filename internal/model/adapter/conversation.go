@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -31,16 +30,16 @@ type Conversation struct {
 	CacheKey  string
 
 	faulted   []string
-	optional  []string        // the words that Faulted has answered false for
-	images    int             // in Messages
-	newImages int             // of those, in the last message
-	basic     bool            // the tools have their basic schemas
-	blind     bool            // the last message's images are withheld
-	ids       map[string]bool // of all calls; made by the first Accept
+	optional  []string // the words that Faulted has answered false for
+	images    int      // in Messages
+	newImages int      // of those, in the last message
+	basic     bool     // the tools have their basic schemas
+	blind     bool     // the last message's images are withheld
+	accepted  []string // the ids of the reply's calls
 }
 
 // Faulted reports whether the provider has refused a request with this
-// lower-case word. Until then Body includes the optional part that it names.
+// lower-case word. Until then Head includes the optional part that it names.
 func (c *Conversation) Faulted(word string) bool {
 	if slices.Contains(c.faulted, word) {
 		return true
@@ -145,18 +144,10 @@ func newID(seed string) string { return "c" + digest(seed) }
 // Accept repairs a call of the reply, once, before it enters the history. It
 // returns the call both as the agent knows the tool, and as it goes back to the API.
 func (c *Conversation) Accept(id, name, args string) (call, wire model.Call) {
-	if c.ids == nil {
-		c.ids = map[string]bool{}
-		for _, m := range c.Messages {
-			for _, r := range m.Results {
-				c.ids[r.CallID] = true
-			}
-		}
+	for n := 0; id == "" || c.hasCall(id); n++ {
+		id = newID(fmt.Sprint(len(c.Messages), len(c.accepted), n))
 	}
-	for n := len(c.ids); id == "" || c.ids[id]; n++ {
-		id = newID(strconv.Itoa(n))
-	}
-	c.ids[id] = true
+	c.accepted = append(c.accepted, id)
 
 	call = model.Call{ID: id, Name: name}
 	call.Args, call.Broken = parseArguments(args)
@@ -167,6 +158,12 @@ func (c *Conversation) Accept(id, name, args string) (call, wire model.Call) {
 		wire.Name = fitName(name)
 	}
 	return call, wire
+}
+
+func (c *Conversation) hasCall(id string) bool {
+	return slices.Contains(c.accepted, id) || slices.ContainsFunc(c.Messages, func(m model.Message) bool {
+		return slices.ContainsFunc(m.Results, func(r model.Result) bool { return r.CallID == id })
+	})
 }
 
 // parseArguments returns an object in any case: servers reject a history that holds anything else.

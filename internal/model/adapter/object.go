@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"mcp-agent-proxy/internal/task"
+
 	"github.com/tidwall/gjson"
 )
 
@@ -71,10 +73,7 @@ func (o object) String() string {
 func list(items []string) string { return "[" + strings.Join(items, ",") + "]" }
 
 // quote returns a string, or a list of them, as JSON.
-func quote[T string | []string](text T) string {
-	data, _ := Encode(text) // strings always encode
-	return string(data)
-}
+func quote[T string | []string](text T) string { return string(task.Encode(text)) }
 
 func stringsOf(value gjson.Result) []string {
 	var texts []string

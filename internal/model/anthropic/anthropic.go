@@ -127,8 +127,8 @@ type source struct {
 	Data      string `json:"data"`
 }
 
-func (*api) Body(c *adapter.Conversation) any {
-	r := request{Model: c.Model, MaxTokens: c.MaxOutput, Stream: true, System: text(c.System)}
+func (*api) Head(c *adapter.Conversation) any {
+	r := request{Model: c.Model, MaxTokens: c.MaxOutput, Stream: true, System: text(c.System), Messages: []message{}}
 	// One marker follows the conversation's end. The other lets agents that have
 	// the same tools and system prompt share that much.
 	if !c.Faulted("cache_control") {
@@ -140,21 +140,22 @@ func (*api) Body(c *adapter.Conversation) any {
 	for _, t := range c.Tools {
 		r.Tools = append(r.Tools, tool{t.Name, t.Description, t.Schema})
 	}
-	for _, m := range c.Messages {
-		switch t := m.Turn; {
-		case t == nil:
-			r.Messages = append(r.Messages, message{"user", userBlocks(m)})
-		case t.Native != nil:
-			r.Messages = append(r.Messages, message{"assistant", t.Native})
-		default:
-			blocks := text(t.Text)
-			for _, call := range t.Calls {
-				blocks = append(blocks, toolUse(call))
-			}
-			r.Messages = append(r.Messages, message{"assistant", blocks})
-		}
-	}
 	return r
+}
+
+func (*api) Items(m model.Message) []any {
+	t := m.Turn
+	switch {
+	case t == nil:
+		return []any{message{"user", userBlocks(m)}}
+	case t.Native != nil:
+		return []any{message{"assistant", t.Native}}
+	}
+	blocks := text(t.Text)
+	for _, call := range t.Calls {
+		blocks = append(blocks, toolUse(call))
+	}
+	return []any{message{"assistant", blocks}}
 }
 
 func (r *request) think(c *adapter.Conversation) {

@@ -48,8 +48,8 @@ type chatRequest struct {
 	CacheControl        struct {
 		Type string `json:"type"`
 	} `json:"cache_control,omitzero"`
-	Tools    []chatTool `json:"tools,omitempty"`
-	Messages []any      `json:"messages"` // each a chatMessage, or one encoded before
+	Tools    []chatTool    `json:"tools,omitempty"`
+	Messages []chatMessage `json:"messages"`
 }
 
 type chatTool struct {
@@ -88,8 +88,8 @@ type chatPart struct {
 	} `json:"image_url,omitzero"`
 }
 
-func (a *chat) Body(c *adapter.Conversation) any {
-	r := chatRequest{Model: c.Model, Stream: true}
+func (a *chat) Head(c *adapter.Conversation) any {
+	r := chatRequest{Model: c.Model, Stream: true, Messages: []chatMessage{}}
 	r.StreamOptions.IncludeUsage = !c.Faulted("stream_options")
 	// A server that wants the newer name says so. One that does not know it, as
 	// Ollama, would ignore it and have no limit.
@@ -115,21 +115,22 @@ func (a *chat) Body(c *adapter.Conversation) any {
 	if c.System != "" {
 		r.Messages = append(r.Messages, chatMessage{Role: "system", Content: c.System})
 	}
-	for _, m := range c.Messages {
-		switch t := m.Turn; {
-		case t == nil:
-			r.Messages = appendUser(r.Messages, m)
-		case t.Native != nil:
-			r.Messages = append(r.Messages, t.Native)
-		default:
-			turn := assistant(t.Text, t.Calls)
-			if a.vendor == "gemini" && len(t.Calls) > 0 { // Google's stand-in for the signature of another model's call
-				turn.ToolCalls[0].ExtraContent = json.RawMessage(`{"google":{"thought_signature":"skip_thought_signature_validator"}}`)
-			}
-			r.Messages = append(r.Messages, turn)
-		}
-	}
 	return r
+}
+
+func (a *chat) Items(m model.Message) []any {
+	t := m.Turn
+	switch {
+	case t == nil:
+		return userMessages(m)
+	case t.Native != nil:
+		return []any{t.Native}
+	}
+	turn := assistant(t.Text, t.Calls)
+	if a.vendor == "gemini" && len(t.Calls) > 0 { // Google's stand-in for the signature of another model's call
+		turn.ToolCalls[0].ExtraContent = json.RawMessage(`{"google":{"thought_signature":"skip_thought_signature_validator"}}`)
+	}
+	return []any{turn}
 }
 
 func assistant(text string, calls []model.Call) chatMessage {
@@ -145,8 +146,8 @@ func assistant(text string, calls []model.Call) chatMessage {
 	return m
 }
 
-// appendUser sends images after the last result, since only a user's message can hold them.
-func appendUser(messages []any, m model.Message) []any {
+// userMessages sends images after the last result, since only a user's message can hold them.
+func userMessages(m model.Message) (messages []any) {
 	var parts []chatPart
 	for _, r := range m.Results {
 		messages = append(messages, chatMessage{Role: "tool", ToolCallID: r.CallID, Content: cmp.Or(resultText(r), "(see the image below)")})

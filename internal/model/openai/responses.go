@@ -35,7 +35,7 @@ type responsesRequest struct {
 	PromptCacheKey  string          `json:"prompt_cache_key,omitempty"`
 	Tools           []responsesTool `json:"tools,omitempty"`
 	Instructions    string          `json:"instructions,omitempty"`
-	Input           []any           `json:"input"` // each an item, or one as it came
+	Input           []item          `json:"input"`
 }
 
 type responsesTool struct {
@@ -60,9 +60,9 @@ type inputPart struct {
 	ImageURL string `json:"image_url,omitempty"`
 }
 
-func (responses) Body(c *adapter.Conversation) any {
+func (responses) Head(c *adapter.Conversation) any {
 	r := responsesRequest{Model: c.Model, Stream: true, MaxOutputTokens: c.MaxOutput, Instructions: c.System,
-		Reasoning: reasoning{Effort: c.Level.Effort}, PromptCacheKey: cacheKey(c)}
+		Reasoning: reasoning{Effort: c.Level.Effort}, PromptCacheKey: cacheKey(c), Input: []item{}}
 	if !c.Faulted("include") {
 		r.Include = []string{"reasoning.encrypted_content"}
 	}
@@ -73,29 +73,31 @@ func (responses) Body(c *adapter.Conversation) any {
 	for _, t := range c.Tools {
 		r.Tools = append(r.Tools, responsesTool{Type: "function", function: function{t.Name, t.Description, t.Schema}})
 	}
-	for _, m := range c.Messages {
-		switch t := m.Turn; {
-		case t == nil:
-			for _, result := range m.Results {
-				r.Input = append(r.Input, item{Type: "function_call_output", CallID: result.CallID, Output: output(result)})
-			}
-			if m.Text != "" {
-				r.Input = append(r.Input, item{Type: "message", Role: "user", Content: m.Text})
-			}
-		case t.Native != nil:
-			for _, own := range gjson.ParseBytes(t.Native).Array() {
-				r.Input = append(r.Input, json.RawMessage(own.Raw))
-			}
-		default:
-			if t.Text != "" {
-				r.Input = append(r.Input, item{Type: "message", Role: "assistant", Content: []inputPart{{Type: "output_text", Text: t.Text}}})
-			}
-			for _, call := range t.Calls {
-				r.Input = append(r.Input, item{Type: "function_call", CallID: call.ID, Name: call.Name, Arguments: string(call.Args)})
-			}
+	return r
+}
+
+func (responses) Items(m model.Message) (items []any) {
+	switch t := m.Turn; {
+	case t == nil:
+		for _, result := range m.Results {
+			items = append(items, item{Type: "function_call_output", CallID: result.CallID, Output: output(result)})
+		}
+		if m.Text != "" {
+			items = append(items, item{Type: "message", Role: "user", Content: m.Text})
+		}
+	case t.Native != nil:
+		for _, own := range gjson.ParseBytes(t.Native).Array() {
+			items = append(items, json.RawMessage(own.Raw))
+		}
+	default:
+		if t.Text != "" {
+			items = append(items, item{Type: "message", Role: "assistant", Content: []inputPart{{Type: "output_text", Text: t.Text}}})
+		}
+		for _, call := range t.Calls {
+			items = append(items, item{Type: "function_call", CallID: call.ID, Name: call.Name, Arguments: string(call.Args)})
 		}
 	}
-	return r
+	return items
 }
 
 func output(r model.Result) any {
