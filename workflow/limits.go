@@ -15,7 +15,6 @@ const (
 	maxLogBytes  = 4 << 20
 	maxLogLine   = 16 << 10 // a longer one is cut
 	maxCause     = 4 << 10  // of an error; a longer one is cut
-	maxLabel     = 80       // of a label that is taken from a prompt
 	maxFailures  = 20_000   // refusals and slots; the driver bounds admitted tasks
 	maxCallDepth = 10_000
 	maxGoStack   = 64 << 20 // for built-ins that recurse over data

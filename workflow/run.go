@@ -156,8 +156,7 @@ func (h *host) startTask(ctx context.Context, r request) (reply, error) {
 		return mistake(fmt.Errorf("%s(): %w", r.Op, err)), nil
 	}
 	options.Phase = cmp.Or(options.Phase, h.phase)
-	firstLine, _, _ := strings.Cut(strings.TrimSpace(options.Prompt), "\n")
-	label := cmp.Or(options.Label, strings.Clone(task.Clip(firstLine, maxLabel)))
+	label := options.Title()
 
 	answer, err := h.admit(r, admitted{label: label, phase: options.Phase}, func(id int) error {
 		return h.driver.StartTask(ctx, id, options)

@@ -95,7 +95,7 @@ func (e *Engine) agentSpec(cfg *config.Config, above *spec, l store.Lineage, o t
 	case isolated && s.Workspace == "":
 		return nil, fmt.Errorf("a worktree is needed, but %w", errNoWorkspace)
 	case isolated:
-		s.Tree = &tree{Branch: branchName(l.Root(), labelOf(o), l.ID()), Base: o.Base}
+		s.Tree = &tree{Branch: branchName(l.Root(), o.Title(), l.ID()), Base: o.Base}
 		own.NoUpstreamChanges = own.NoUpstreamChanges || o.AllowedTools == nil
 	case above.Tree != nil:
 		s.Tree = &tree{Branch: above.Tree.Branch, Base: above.Tree.Base, Borrowed: true}

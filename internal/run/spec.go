@@ -3,7 +3,6 @@ package run
 import (
 	"cmp"
 	"encoding/json"
-	"strings"
 	"time"
 
 	"mcp-agent-proxy/internal/grant"
@@ -72,12 +71,5 @@ func (s *spec) label() string {
 	if s.Script != nil {
 		return cmp.Or(s.Script.Name, workflow.NameOf(s.Script.Text), "script")
 	}
-	return labelOf(s.Options)
-}
-
-func labelOf(o task.Options) string { return cmp.Or(o.Label, firstLine(o.Prompt, 80)) }
-
-func firstLine(text string, maxBytes int) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	return strings.Clone(task.Clip(line, maxBytes))
+	return s.Options.Title()
 }

@@ -20,7 +20,7 @@ func (s *script) StartTask(ctx context.Context, id int, o task.Options) error {
 	// Names and limits do not make it another task, so a resume may change them.
 	what := o
 	what.Label, what.Phase, what.MaxSteps, what.WallTimeSecs, what.TokenBudget = "", "", 0, 0, 0
-	r := s.request(id, taskRequest, labelOf(o), what)
+	r := s.request(id, taskRequest, o.Title(), what)
 	r.Phase, r.Isolated, r.Base = o.Phase, o.Worktree, o.Base
 	var tooMany error
 	if s.tasks >= s.limits.MaxTasks {
@@ -133,7 +133,7 @@ func (s *script) postTask(t queued, res *result, o outcomeRecord) {
 	if o.Exhausted = res.Status == task.BudgetExhausted && s.tightestPool(s.row.Lineage.Child(t.job.ID)).ID == s.row.ID; o.Exhausted {
 		s.exhausted.Store(true)
 	}
-	event := task.Event{Kind: task.TaskEvent, Label: t.Label, Phase: t.Phase, RunID: t.job.ID, Status: res.Status, Message: firstLine(res.Error, 200)}
+	event := task.Event{Kind: task.TaskEvent, Label: t.Label, Phase: t.Phase, RunID: t.job.ID, Status: res.Status, Message: task.FirstLine(res.Error, 200)}
 	if o.Reused && event.Message == "" {
 		event.Message = "reused"
 	}

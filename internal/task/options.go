@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -50,6 +51,9 @@ type Options struct {
 func (o Options) HasScope() bool {
 	return len(o.WriteRoots)+len(o.ExactFiles)+len(o.Contracts) > 0
 }
+
+// Title names the task: its label, or else the start of its prompt.
+func (o Options) Title() string { return cmp.Or(o.Label, FirstLine(o.Prompt, 80)) }
 
 // Check finds a missing prompt and options that contradict each other. What a
 // named profile could still supply is not asked for.

@@ -38,6 +38,12 @@ func Clip(s string, maxBytes int) string {
 	return s[:end] + mark
 }
 
+// FirstLine returns the first line of text, clipped. It is a copy, so it does not keep a long text alive.
+func FirstLine(text string, maxBytes int) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	return strings.Clone(Clip(line, maxBytes))
+}
+
 // Nearest returns the known word that word most likely misspells, or "".
 func Nearest(word string, known []string) string {
 	word = fold(Clip(word, 100))
