@@ -12,9 +12,6 @@ import (
 	"mcp-agent-proxy/internal/task"
 )
 
-// maxToolName is the longest name that every editor accepts.
-const maxToolName = 46
-
 func (l *loader) resolveAgents(f *settings) {
 	c := l.cfg
 	c.Agents, c.Workflows, c.Commands = map[string]Profile{}, map[string]string{}, map[string]Command{}
@@ -56,12 +53,6 @@ func (l *loader) resolveAgents(f *settings) {
 	}
 }
 
-func (l *loader) checkToolName(n doc.Node, prefix string) {
-	if n.Key == "" || len(prefix+n.Key) > maxToolName || strings.ContainsFunc(n.Key, func(r rune) bool { return !isNameByte(r) && r != '-' }) {
-		l.check(n.Errorf("this becomes the tool %sNAME, so name it with up to %d of A-Z, a-z, 0-9, _ and -", prefix, maxToolName-len(prefix)))
-	}
-}
-
 func (l *loader) profile(n doc.Node) Profile {
 	members, err := strict().Members(n)
 	var f fileProfile
@@ -78,7 +69,7 @@ func (l *loader) profile(n doc.Node) Profile {
 			continue
 		}
 		options[m.Key] = m.JSON()
-		if p.Options, err = parseOptions(options); err != nil {
+		if p.Options, err = task.Parse(task.Encode(options)); err != nil {
 			if near := task.Nearest(m.Key, slices.Concat(own, doc.Keys[task.Options]())); slices.Contains(own, near) {
 				l.check(m.Errorf("unknown key %q; did you mean %q?", m.Key, near))
 			}
@@ -99,14 +90,6 @@ func (l *loader) profile(n doc.Node) Profile {
 	p.ACP = &Program{Command: s.program(f.ACP.Command), Args: s.arguments(f.ACP.Args), Env: env, Inherit: f.ACP.InheritEnv}
 	p.ACP.Problem = s.problem()
 	return p
-}
-
-func parseOptions(members map[string]json.RawMessage) (task.Options, error) {
-	raw, err := json.Marshal(members)
-	if err != nil {
-		return task.Options{}, err
-	}
-	return task.Parse(raw)
 }
 
 func (l *loader) command(n doc.Node) Command {

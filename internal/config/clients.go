@@ -87,11 +87,3 @@ func ProjectFile(client, project string) string {
 	}
 	return below(project, name)
 }
-
-// firstExisting falls back on the last path.
-func firstExisting(paths ...string) string {
-	if i := slices.IndexFunc(paths, exists); i >= 0 {
-		return paths[i]
-	}
-	return paths[len(paths)-1]
-}

@@ -220,36 +220,5 @@ type Temporal struct {
 	Slots     int // 0: unset
 }
 
-// Limits are the ceilings of runs, scripts and memory.
-type Limits struct {
-	MaxRuns         int
-	MaxTasks        int
-	MaxLiveTasks    int
-	MaxDepth        int
-	MaxSteps        int
-	MaxWallTimeSecs int
-	MaxFanOut       int
-	MaxToolCalls    int
-	MaxScriptBytes  int
-	ScriptMemoryMB  int
-	ScriptCPUSecs   int
-	RecallCount     int
-	RecallTokens    int
-	MaxEpisodes     int
-	TokenBudget     int64 // 0: none
-}
-
-// DefaultLimits returns the limits of a config that sets none.
-func DefaultLimits() Limits {
-	return Limits{
-		MaxRuns: 64, MaxTasks: 1000, MaxLiveTasks: 16,
-		MaxDepth: 5, MaxSteps: 500, MaxWallTimeSecs: 21600,
-		MaxFanOut: 4096, MaxToolCalls: 10000,
-		MaxScriptBytes: 1 << 20, ScriptMemoryMB: 256, ScriptCPUSecs: 30,
-		RecallCount: 5, RecallTokens: 1000, MaxEpisodes: 10000,
-		TokenBudget: 10_000_000,
-	}
-}
-
 // An Error is a fault in a file or flag that the user must fix.
 type Error = doc.Error

@@ -77,7 +77,7 @@ func TestDefaults(t *testing.T) {
 	m := newMachine(t)
 	for _, text := range []string{"", "{}", "// nothing yet", "\ufeff{\r\n\"mcpServers\": {}, /* c */ }\r\n", `{"mcpServers": null}`} {
 		cfg := m.load(text)
-		m.equal(cfg.Limits, DefaultLimits())
+		m.equal(cfg.Limits, defaultLimits())
 		m.equal(cfg.Runs, Runs{AllowedTools: []string{"@read"}})
 		m.equal(cfg.Liveness, Liveness{10 * time.Second, 5 * time.Second})
 		m.equal([]any{cfg.Catalog, cfg.Model, len(cfg.Servers)}, []any{CatalogFull, "", 0})

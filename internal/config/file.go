@@ -44,14 +44,11 @@ type settings struct {
 }
 
 func defaultSettings() settings {
-	l := DefaultLimits()
+	l := defaultLimits()
 	return settings{
-		Runs:    fileRuns{AllowedTools: []glob{"@read"}},
-		Catalog: CatalogFull,
-		Limits: fileLimits{
-			l.MaxRuns, l.MaxTasks, l.MaxLiveTasks, l.MaxDepth, l.MaxSteps, l.MaxWallTimeSecs, l.MaxFanOut, l.MaxToolCalls,
-			l.MaxScriptBytes, l.ScriptMemoryMB, l.ScriptCPUSecs, l.RecallCount, l.RecallTokens, l.MaxEpisodes, budget(l.TokenBudget),
-		},
+		Runs:     fileRuns{AllowedTools: []glob{"@read"}},
+		Catalog:  CatalogFull,
+		Limits:   fileLimits{l, budget(l.TokenBudget)},
 		Liveness: fileLiveness{Duration(10 * time.Second), Duration(5 * time.Second)},
 		Auth:     fileAuth{SessionTimeout: Duration(30 * time.Minute)},
 	}
@@ -137,31 +134,6 @@ type fileParam struct {
 type fileRuns struct {
 	AllowedTools []glob `json:"allowedTools,omitempty" jsonschema:"Names, globs and @read. The default is @read."`
 	WriteRoots   []text `json:"writeRoots,omitempty" jsonschema:"Workspace folders that runs may write in. The default is none."`
-}
-
-type fileLimits struct {
-	MaxRuns         int    `json:"maxRuns,omitempty" min:"1" jsonschema:"Live top-level runs."`
-	MaxTasks        int    `json:"maxTasks,omitempty" min:"1" jsonschema:"Tasks of one run."`
-	MaxLiveTasks    int    `json:"maxLiveTasks,omitempty" min:"1" jsonschema:"Tasks of one run that work at the same time."`
-	MaxDepth        int    `json:"maxDepth,omitempty" min:"0" jsonschema:"Levels of delegation."`
-	MaxSteps        int    `json:"maxSteps,omitempty" min:"1" jsonschema:"Steps of one agent."`
-	MaxWallTimeSecs int    `json:"maxWallTimeSecs,omitempty" min:"1" jsonschema:"Seconds that one run may work."`
-	MaxFanOut       int    `json:"maxFanOut,omitempty" min:"1" jsonschema:"Slots of one parallel or pipeline."`
-	MaxToolCalls    int    `json:"maxToolCalls,omitempty" min:"1" jsonschema:"Direct tool calls and merges of one script."`
-	MaxScriptBytes  int    `json:"maxScriptBytes,omitempty" min:"1" jsonschema:"Size of a script."`
-	ScriptMemoryMB  int    `json:"scriptMemoryMB,omitempty" min:"1" jsonschema:"Memory of a script."`
-	ScriptCPUSecs   int    `json:"scriptCpuSecs,omitempty" min:"1" jsonschema:"Seconds that a script may compute."`
-	RecallCount     int    `json:"recallCount,omitempty" min:"0" jsonschema:"Episodes recalled at the start of a run."`
-	RecallTokens    int    `json:"recallTokens,omitempty" min:"0" jsonschema:"Tokens that they may take."`
-	MaxEpisodes     int    `json:"maxEpisodes,omitempty" min:"1" jsonschema:"Episodes kept for one agent."`
-	TokenBudget     budget `json:"tokenBudget,omitempty" jsonschema:"Model tokens of one run, or null for no ceiling."`
-}
-
-func (l fileLimits) resolve() Limits {
-	return Limits{
-		l.MaxRuns, l.MaxTasks, l.MaxLiveTasks, l.MaxDepth, l.MaxSteps, l.MaxWallTimeSecs, l.MaxFanOut, l.MaxToolCalls,
-		l.MaxScriptBytes, l.ScriptMemoryMB, l.ScriptCPUSecs, l.RecallCount, l.RecallTokens, l.MaxEpisodes, int64(l.TokenBudget),
-	}
 }
 
 type fileLiveness struct {

@@ -90,16 +90,6 @@ func matches(pattern, name string) bool {
 	return ok || pattern == name
 }
 
-// ToolSpelling replaces the characters that the name of a tool cannot hold, as editors and the proxy do.
-func ToolSpelling(name string) string {
-	return strings.Map(func(r rune) rune {
-		if !isNameByte(r) && r != '-' {
-			return '_'
-		}
-		return r
-	}, name)
-}
-
 // claudeRules reads mcp__SERVER and mcp__SERVER__TOOL.
 func claudeRules(root doc.Node, server string, add func(text, denies string)) {
 	spelled := ToolSpelling(server)

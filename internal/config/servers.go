@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"maps"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -177,80 +176,4 @@ func (s *scope) headers(raw map[string]string) map[string]string {
 		}
 	}
 	return headers
-}
-
-// defaultCwd is the workspace, as in editors. But relative paths start at the
-// file's folder, so a server that has one among its arguments starts there.
-func (s *scope) defaultCwd(args []string) string {
-	for _, arg := range args {
-		named := strings.ContainsAny(arg, "./") && filepath.Clean(arg) != "." && !filepath.IsAbs(arg) && exists(filepath.Join(s.dir, arg))
-		if named || hasRelativePath(arg) {
-			return s.dir
-		}
-	}
-	return s.workspace
-}
-
-func hasRelativePath(arg string) bool {
-	_, value, _ := strings.Cut(arg, "=")
-	return isRelative(arg) || isRelative(value)
-}
-
-// isRelative reports whether text is plainly a relative path, other than ".".
-func isRelative(text string) bool {
-	text = strings.ReplaceAll(text, `\`, "/")
-	return text != "./" && (strings.HasPrefix(text, "./") || strings.HasPrefix(text, "../"))
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-// splitCommand takes apart a command such as "npx -y server", which Cursor
-// accepts and READMEs therefore show. A path with spaces stays whole.
-func splitCommand(command string, args []string, dir string) (string, []string) {
-	program, _, spaced := strings.Cut(strings.TrimSpace(command), " ")
-	isPath := strings.ContainsAny(program, `/\$~`) && program[0] != '"'
-	if !spaced || isPath && (len(args) > 0 || !isFile(anchor(program, dir)) || exists(anchor(command, dir))) {
-		return command, args
-	}
-	var words []string
-	var word strings.Builder
-	var quote rune
-	started := false
-	for _, r := range command + " " {
-		switch {
-		case r == quote:
-			quote = 0
-		case quote == 0 && (r == '"' || r == '\''):
-			quote, started = r, true
-		case quote != 0 || r != ' ':
-			word.WriteRune(r)
-			started = true
-		case started:
-			words, started = append(words, word.String()), false
-			word.Reset()
-		}
-	}
-	if quote != 0 {
-		return command, args
-	}
-	return words[0], append(words[1:], args...)
-}
-
-func isFile(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && !info.IsDir()
-}
-
-// anchor makes a path that is not yet expanded start at dir, if it is relative.
-func anchor(path, dir string) string {
-	if path == "" || filepath.IsAbs(path) || hasTilde(path) || strings.HasPrefix(path, "${") {
-		return path
-	}
-	if path = filepath.ToSlash(filepath.Clean(path)); path == "." {
-		return dir
-	}
-	return dir + "/" + path
 }

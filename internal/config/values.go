@@ -85,18 +85,6 @@ func (t *Duration) DecodeNode(_ doc.Decoder, n doc.Node) error {
 // MarshalText writes t as DecodeNode reads it.
 func (t Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(t).String()), nil }
 
-// budget is a number of tokens; null, which is 0 here, sets no ceiling.
-type budget int64
-
-func (b *budget) DecodeNode(d doc.Decoder, n doc.Node) error {
-	var tokens int64
-	if err := d.Decode(n, &tokens); err != nil || n.Exists() && tokens == 0 {
-		return n.Errorf("expected a whole number of tokens above zero, or null for no ceiling")
-	}
-	*b = budget(tokens)
-	return nil
-}
-
 // DecodeNode implements doc.Decodable.
 func (i *Inherit) DecodeNode(d doc.Decoder, n doc.Node) error {
 	*i = Inherit{}

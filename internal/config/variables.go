@@ -69,23 +69,6 @@ func (s *scope) expand(text string) string {
 	}
 }
 
-// cutVariable splits text around its first ${...}, which may hold others.
-func cutVariable(text string) (before, inner, after string, found bool) {
-	before, rest, _ := strings.Cut(text, "${")
-	depth := 1
-	for i := range len(rest) {
-		switch rest[i] {
-		case '{':
-			depth++
-		case '}':
-			if depth--; depth == 0 {
-				return before, rest[:i], rest[i+1:], true
-			}
-		}
-	}
-	return text, "", "", false
-}
-
 // value returns what ${inner} stands for. What is no variable of ours, such as
 // a shell's ${1}, is left for the child without complaint.
 func (s *scope) value(inner string) (string, bool) {
@@ -168,33 +151,6 @@ func (s *scope) fileValue(path string) (string, bool) {
 	return value, true
 }
 
-// inputVariable names the variable that answers VS Code's ${input:id}.
-func inputVariable(id string) string {
-	return "INPUT_" + strings.Map(func(r rune) rune {
-		if !isNameByte(r) {
-			return '_'
-		}
-		return r
-	}, strings.ToUpper(id))
-}
-
-func isNameByte(r rune) bool {
-	return r == '_' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
-}
-
-func isVariableName(s string) bool {
-	return s != "" && s[0] > '9' && !strings.ContainsFunc(s, func(r rune) bool { return !isNameByte(r) })
-}
-
-// cutBare splits a value such as "$TOKEN" or "Bearer $TOKEN", as READMEs for
-// Gemini CLI write them. With more than one "$", name is plain text.
-func cutBare(value string) (scheme, dollars, name string, found bool) {
-	rest := strings.TrimPrefix(value, "Bearer ")
-	name = strings.TrimLeft(rest, "$")
-	found = name != rest && isVariableName(name) && name == strings.ToUpper(name)
-	return value[:len(value)-len(rest)], rest[:len(rest)-len(name)], name, found
-}
-
 // values expands an env or headers map, where secrets usually are.
 func (s *scope) values(raw map[string]string) map[string]string {
 	if len(raw) == 0 {
@@ -252,55 +208,6 @@ func (s *scope) arguments(raw []string) []string {
 	}
 	s.secrets.considerArguments(out)
 	return out
-}
-
-// environment returns a child's own variables, which from then on also answer
-// ${NAME}: READMEs use that to get a secret into an argument.
-func (s *scope) environment(e fileEnv) map[string]string {
-	env := map[string]string{}
-	s.own = env
-	if e.EnvFile != "" {
-		if err := s.readEnvFile(s.path(e.EnvFile), func(name, value string) { env[name] = value }); err != nil {
-			s.fail("%v", err)
-		}
-	}
-	maps.Copy(env, s.values(e.Env))
-	for _, name := range e.InheritEnv.Names {
-		if isVariableName(name) {
-			value, _ := s.variable(name)
-			s.secrets.suspect(value)
-		}
-	}
-	if len(env) == 0 {
-		return nil
-	}
-	return env
-}
-
-// readEnvFile hands over each variable in turn, so that later ones can use it.
-// One that needs an unset variable stays unset itself.
-func (s *scope) readEnvFile(path string, set func(name, value string)) error {
-	data, err := s.read(path)
-	if err != nil {
-		return err
-	}
-	vars, err := doc.ParseEnv(path, data)
-	for _, v := range vars {
-		line := scope{loader: s.loader, dir: filepath.Dir(path), workspace: s.workspace, own: s.own}
-		if !v.Literal {
-			v.Value = line.expand(v.Value)
-		}
-		switch problem := line.problem(); {
-		case problem == "":
-			s.secrets.consider(v.Name, v.Value)
-			set(v.Name, v.Value)
-		case s.own != nil:
-			s.fail("%s: %s: %s", path, v.Name, problem)
-		default:
-			s.note("%s: %s is left out, because %s", path, v.Name, problem)
-		}
-	}
-	return err
 }
 
 // setting expands a value that the whole proxy depends on.

@@ -3,30 +3,15 @@ package install
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"path"
-	"path/filepath"
 	"reflect"
 	"slices"
 
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/config/doc"
 )
-
-// A candidate is one of the editor's servers, on its way into our config.
-type candidate struct {
-	config.EditorServer
-	from   *file
-	editor *config.EditorFile
-
-	cfg   *config.Config // with this server alone
-	rules map[string][]config.Rule
-	trial Trial
-	stays string // why it is left in the editor
-}
 
 func (j *job) adopt(ctx context.Context, ours *file, trials *trials) error {
 	candidates := j.candidates(ctx)
@@ -73,86 +58,6 @@ func (j *job) noteDifferences(candidates []*candidate) {
 	}
 }
 
-// candidates lists the user's servers, and then the workspace's.
-func (j *job) candidates(ctx context.Context) []*candidate {
-	var list []*candidate
-	gather := func(path string) {
-		f := j.open(path)
-		if editor := j.read(f); editor != nil {
-			for _, s := range editor.Servers {
-				list = append(list, &candidate{EditorServer: s, from: f, editor: editor})
-			}
-		}
-	}
-	for _, path := range j.targets {
-		gather(path)
-	}
-	own := len(list)
-	project := config.ProjectFile(j.Client, j.places.Workspace)
-	if _, err := os.Stat(project); err == nil && !slices.ContainsFunc(j.targets, func(p string) bool { return config.SamePath(p, project) }) {
-		gather(project)
-	}
-	j.weighOverrides(list[:own], list[own:])
-	// Such a file came with a clone, or is the whole team's.
-	if len(list) > own && j.Flags.Workspace == "" && exposureOf(ctx, j.open(project)) == tracked {
-		for _, c := range list[own:] {
-			c.stays = cmp.Or(c.stays, filepath.Base(project)+" is tracked by git, so others may rely on it; to start and move its servers all the same, add --workspace .")
-		}
-	}
-	return slices.DeleteFunc(list, func(c *candidate) bool { return c.IsProxy })
-}
-
-// weighOverrides looks at the projects' entries that adjust a server of the user's.
-// One that only turns it off is carried over. Any other would lose its effect,
-// and Codex, which merges every such pair, refuses a config that has only half.
-func (j *job) weighOverrides(users, locals []*candidate) {
-	all := slices.Clone(locals)
-	if j.Client == config.Codex {
-		all = append(all, j.inOtherProjects()...)
-	}
-	for _, local := range all {
-		switch i := slices.IndexFunc(users, func(u *candidate) bool { return u.Name == local.Name }); {
-		case i < 0, j.Client != config.Codex && local.Skip == "":
-		case j.Client != config.Codex && local.Entry.Disabled:
-			users[i].OffIn = append(users[i].OffIn, local.Project)
-		default:
-			users[i].stays = local.editor.Doc.Path + ` adjusts it; to move it, remove that entry, adopt again, and make the adjustment under "projects" in the proxy's config`
-			local.stays = "it adjusts your server of this name, which stays too"
-		}
-	}
-}
-
-// inOtherProjects lists the servers in the files of known projects other than the workspace.
-func (j *job) inOtherProjects() (list []*candidate) {
-	for _, project := range j.knownProjects() {
-		path := config.ProjectFile(j.Client, project)
-		data, err := doc.ReadFile(path)
-		if err != nil || project == j.places.Workspace {
-			continue
-		}
-		if editor, err := config.ReadEditorFile(path, j.Client, data, j.Environ); err == nil { // prepare reports a fault, as one of the rules
-			for _, s := range editor.Servers {
-				list = append(list, &candidate{EditorServer: s, editor: editor})
-			}
-		}
-	}
-	return list
-}
-
-// keepSecrets leaves in the editor each entry whose key the move would hand to git, as with dotfiles.
-func keepSecrets(ctx context.Context, candidates []*candidate, ours *file) {
-	after := exposureOf(ctx, ours)
-	for _, c := range candidates {
-		if c.stays != "" || after == private {
-			continue
-		}
-		entry, _ := json.Marshal(c.Entry) // plain data always encodes
-		if c.cfg.Redact(string(entry)) != string(entry) && exposureOf(ctx, c.from) < after {
-			c.stays = fmt.Sprintf(`its entry seems to hold a key, and %s is in a git repository; keep the key in the config's "envFile" and write a variable in its place, or have git ignore that file`, ours.real())
-		}
-	}
-}
-
 // prepare resolves a server as our config would hold it, or says why it cannot move.
 func (j *job) prepare(c *candidate, ours *doc.Doc, known []string, scratch string) (reason string) {
 	if reason = cmp.Or(c.stays, c.Skip, c.Problem); reason != "" {
@@ -191,24 +96,6 @@ func (j *job) prepare(c *candidate, ours *doc.Doc, known []string, scratch strin
 		return "the proxy's config cannot hold it: " + err.Error()
 	}
 	return c.cfg.Servers[c.Name].Problem
-}
-
-func (j *job) isWorkspace(dir string) bool {
-	places, err := config.Locate(config.Flags{Workspace: dir, StateDir: j.places.StateDir}, j.Environ)
-	return err == nil && places.Workspace != ""
-}
-
-// knownProjects lists the projects that may have rules for the user's servers.
-func (j *job) knownProjects() (projects []string) {
-	if j.places.Workspace != "" {
-		projects = append(projects, j.places.Workspace)
-	}
-	for _, project := range j.open(j.targets[0]).doc.Root().Get("projects").Members() {
-		if (j.Client == config.ClaudeCode || j.Client == config.Codex) && !config.SamePath(project.Key, j.places.Workspace) && j.isWorkspace(project.Key) {
-			projects = append(projects, project.Key)
-		}
-	}
-	return projects
 }
 
 // alone resolves a text of our config, and keeps of its servers only the one of c's name.

@@ -13,9 +13,6 @@ import (
 // callSecs is what an editor should allow one call: the proxy's default callTimeout.
 const callSecs = 1800
 
-// noWorkspace is what config takes for an editor with no folder open.
-const noWorkspace = "${workspaceFolder}"
-
 // A setting is one member of the proxy's entry.
 type setting struct {
 	key   string
@@ -188,18 +185,6 @@ func setFlag(args []string, flag, value string) []string {
 		}
 	}
 	return append(args, flag, value)
-}
-
-// resolve loads a text of our config for a workspace, or for none.
-func (j *job) resolve(d *doc.Doc, workspace string) (*config.Config, error) {
-	if j.err != nil {
-		return nil, j.err
-	}
-	flags := j.Flags
-	if flags.Workspace = workspace; workspace == "" {
-		flags.Workspace = noWorkspace
-	}
-	return config.Parse(string(d.Bytes()), flags, j.Environ)
 }
 
 // variables names those that our config uses, in any project.

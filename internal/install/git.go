@@ -2,7 +2,9 @@ package install
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -44,4 +46,18 @@ func exposureOf(ctx context.Context, f *file) exposure {
 		return notIgnored
 	}
 	return private
+}
+
+// keepSecrets leaves in the editor each entry whose key the move would hand to git, as with dotfiles.
+func keepSecrets(ctx context.Context, candidates []*candidate, ours *file) {
+	after := exposureOf(ctx, ours)
+	for _, c := range candidates {
+		if c.stays != "" || after == private {
+			continue
+		}
+		entry, _ := json.Marshal(c.Entry) // plain data always encodes
+		if c.cfg.Redact(string(entry)) != string(entry) && exposureOf(ctx, c.from) < after {
+			c.stays = fmt.Sprintf(`its entry seems to hold a key, and %s is in a git repository; keep the key in the config's "envFile" and write a variable in its place, or have git ignore that file`, ours.real())
+		}
+	}
 }

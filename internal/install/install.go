@@ -8,17 +8,10 @@
 package install
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"time"
-
-	"github.com/gofrs/flock"
 
 	"mcp-agent-proxy/internal/config"
 )
@@ -73,17 +66,6 @@ type Server struct {
 	Detail  string `json:"detail,omitempty"`
 }
 
-// A job is one attempt at a command.
-type job struct {
-	Options
-	places  config.Places
-	targets []string // the editor's files that get the entry
-	receipt receipt
-	others  []receipt // of other editors
-	files
-	report Report
-}
-
 // Install adds the proxy to an editor, or brings its entry up to date.
 func Install(ctx context.Context, o Options) (Report, error) {
 	scratch, err := os.MkdirTemp("", "mcp-agent-proxy-")
@@ -112,113 +94,4 @@ func Install(ctx context.Context, o Options) (Report, error) {
 		j.receipt.Targets = slices.Compact(slices.Sorted(slices.Values(append(j.receipt.Targets, j.targets...))))
 		return nil
 	})
-}
-
-// run plans and commits. It plans again if a file changed meanwhile, as one
-// does whenever Claude Code is running.
-func run(ctx context.Context, o Options, plan func(*job) error) (Report, error) {
-	for attempt := 1; ; attempt++ {
-		j, err := newJob(o)
-		if err != nil {
-			return Report{}, err
-		}
-		if err := cmp.Or(plan(j), j.err, ctx.Err()); err != nil {
-			return Report{}, err
-		}
-		j.report.Changed = j.changes()
-		if o.DryRun {
-			return j.report, nil
-		}
-		if err := j.commit(ctx); !errors.Is(err, errChanged) || attempt == 5 {
-			return j.report, err
-		}
-	}
-}
-
-func newJob(o Options) (*job, error) {
-	env := config.Env(o.Environ)
-	j := &job{Options: o, targets: env.UserFiles(o.Client)}
-	j.report = Report{Client: o.Client, DryRun: o.DryRun, Moved: []Server{}, Left: []Server{}, Denied: []string{}, Rules: []string{}, Notes: []string{}}
-	if j.File = env.Abs(o.File); slices.Equal(j.targets, []string{j.File}) {
-		j.File = ""
-	} else if j.File != "" {
-		j.targets = []string{j.File}
-	}
-	if len(j.targets) == 0 {
-		return nil, &config.Error{Message: "there is no home directory to look for the editor's settings in; set HOME, or pass --file"}
-	}
-	// An entry that is there keeps its config and its state, unless flags name others.
-	editor := j.read(j.open(j.targets[0]))
-	if j.err != nil {
-		return nil, j.err
-	}
-	if s, ok := proxyIn(editor); ok {
-		j.Flags.Config = cmp.Or(j.Flags.Config, flagValue(s.Entry.Args, "--config"))
-		j.Flags.StateDir = cmp.Or(j.Flags.StateDir, flagValue(s.Entry.Args, "--state-dir"))
-	}
-	var err error
-	if j.places, err = config.Locate(j.Flags, o.Environ); err != nil {
-		return nil, err
-	}
-	if j.places.Config == "" || slices.ContainsFunc(j.targets, func(p string) bool { return config.SamePath(p, j.places.Config) }) {
-		return nil, &config.Error{Message: "the proxy needs a config of its own, apart from the editor's; name one with --config"}
-	}
-	return j, j.loadReceipts()
-}
-
-// read returns the editor's view of a file as it now stands, or nil after a fault.
-func (j *job) read(f *file) *config.EditorFile {
-	if j.err != nil {
-		return nil
-	}
-	editor, err := config.ReadEditorFile(f.path, j.Client, f.doc.Bytes(), j.Environ)
-	if j.err = err; err != nil {
-		return nil
-	}
-	return editor
-}
-
-func (j *job) note(format string, args ...any) {
-	j.report.Notes = appendNew(j.report.Notes, fmt.Sprintf(format, args...))
-}
-
-func appendNew(list []string, item string) []string {
-	if slices.Contains(list, item) {
-		return list
-	}
-	return append(list, item)
-}
-
-// commit writes the backups, the receipt and then the files. Whichever step is
-// the last before a crash, every server is still in one file or the other.
-func (j *job) commit(ctx context.Context) error {
-	if len(j.report.Changed) == 0 && !j.receipt.spent {
-		return nil
-	}
-	if err := os.MkdirAll(j.receiptDir(), 0o700); err != nil {
-		return err
-	}
-	lock := flock.New(filepath.Join(j.receiptDir(), "lock"))
-	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil {
-		return err
-	}
-	defer lock.Close()
-	defer j.discard()
-	if err := j.stage(); err != nil {
-		return err
-	}
-	if err := j.backUp(filepath.Join(j.places.StateDir, "backups"), j.Client); err != nil {
-		return err
-	}
-	j.report.Changed = j.changes()
-	if j.receipt.spent {
-		if err := j.replace(); err != nil {
-			return err
-		}
-		return os.Remove(j.receiptPath())
-	}
-	if err := j.saveReceipt(); err != nil {
-		return err
-	}
-	return j.replace()
 }

@@ -84,11 +84,12 @@ func envKey(name string) string {
 	return name
 }
 
-func getenv(env []string, name string) string {
+// LookupEnv is os.LookupEnv for another environment than ours.
+func LookupEnv(env []string, name string) (string, bool) {
 	for _, entry := range slices.Backward(env) {
-		if key, value, _ := strings.Cut(entry, "="); envKey(key) == name {
-			return value
+		if key, value, _ := strings.Cut(entry, "="); envKey(key) == envKey(name) {
+			return value, true
 		}
 	}
-	return ""
+	return "", false
 }

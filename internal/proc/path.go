@@ -27,7 +27,8 @@ func LookPath(command, dir string, env []string) (string, error) {
 		}
 		return path, err
 	}
-	for _, folder := range filepath.SplitList(cmp.Or(getenv(env, "PATH"), os.Getenv("PATH"))) {
+	folders, _ := LookupEnv(env, "PATH")
+	for _, folder := range filepath.SplitList(cmp.Or(folders, os.Getenv("PATH"))) {
 		if !filepath.IsAbs(folder) {
 			continue
 		}

@@ -9,7 +9,8 @@ import (
 	"mcp-agent-proxy/internal/task"
 )
 
-// A Decoder fills Go values from nodes, and says where a file is wrong.
+// A Decoder fills Go values from nodes, and says where a file is wrong. With
+// encoding/json an unknown key would have no line, and a repeated one no error.
 //
 // It decodes on top of what a value holds: structs and maps keep the members
 // that the node leaves out, and null changes nothing. Besides `json`, a field

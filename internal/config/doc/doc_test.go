@@ -54,7 +54,7 @@ func TestBracketsInTextAreNoNesting(t *testing.T) {
 
 func TestOversizedFileIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "big.json")
-	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, MaxBytes+1)); err != nil {
+	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, maxBytes+1)); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := ReadFile(path); err == nil || !strings.Contains(err.Error(), "larger than 128 MiB") {

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"mcp-agent-proxy/internal/task"
 )
 
 // A Cut is a member that was taken out of a file.
@@ -141,11 +143,7 @@ func nodeOf(value any) (Node, error) {
 
 // quote writes a string that is valid in JSON and in TOML.
 func quote(s string) string {
-	var b strings.Builder
-	enc := json.NewEncoder(&b)
-	enc.SetEscapeHTML(false)
-	_ = enc.Encode(s) // a string always encodes
-	return strings.ReplaceAll(strings.TrimSuffix(b.String(), "\n"), "\x7f", `\u007f`)
+	return strings.ReplaceAll(string(task.Encode(s)), "\x7f", `\u007f`)
 }
 
 // oneLine writes a value, given how its format writes the start of a member.

@@ -1,0 +1,57 @@
+package config
+
+import "mcp-agent-proxy/internal/config/doc"
+
+// Limits are the ceilings of runs, scripts and memory.
+type Limits struct {
+	MaxRuns         int   `json:"maxRuns,omitempty" min:"1" jsonschema:"Live top-level runs."`
+	MaxTasks        int   `json:"maxTasks,omitempty" min:"1" jsonschema:"Tasks of one run."`
+	MaxLiveTasks    int   `json:"maxLiveTasks,omitempty" min:"1" jsonschema:"Tasks of one run that work at the same time."`
+	MaxDepth        int   `json:"maxDepth,omitempty" min:"0" jsonschema:"Levels of delegation."`
+	MaxSteps        int   `json:"maxSteps,omitempty" min:"1" jsonschema:"Steps of one agent."`
+	MaxWallTimeSecs int   `json:"maxWallTimeSecs,omitempty" min:"1" jsonschema:"Seconds that one run may work."`
+	MaxFanOut       int   `json:"maxFanOut,omitempty" min:"1" jsonschema:"Slots of one parallel or pipeline."`
+	MaxToolCalls    int   `json:"maxToolCalls,omitempty" min:"1" jsonschema:"Direct tool calls and merges of one script."`
+	MaxScriptBytes  int   `json:"maxScriptBytes,omitempty" min:"1" jsonschema:"Size of a script."`
+	ScriptMemoryMB  int   `json:"scriptMemoryMB,omitempty" min:"1" jsonschema:"Memory of a script."`
+	ScriptCPUSecs   int   `json:"scriptCpuSecs,omitempty" min:"1" jsonschema:"Seconds that a script may compute."`
+	RecallCount     int   `json:"recallCount,omitempty" min:"0" jsonschema:"Episodes recalled at the start of a run."`
+	RecallTokens    int   `json:"recallTokens,omitempty" min:"0" jsonschema:"Tokens that they may take."`
+	MaxEpisodes     int   `json:"maxEpisodes,omitempty" min:"1" jsonschema:"Episodes kept for one agent."`
+	TokenBudget     int64 // 0: none
+}
+
+// defaultLimits returns the limits of a config that sets none.
+func defaultLimits() Limits {
+	return Limits{
+		MaxRuns: 64, MaxTasks: 1000, MaxLiveTasks: 16,
+		MaxDepth: 5, MaxSteps: 500, MaxWallTimeSecs: 21600,
+		MaxFanOut: 4096, MaxToolCalls: 10000,
+		MaxScriptBytes: 1 << 20, ScriptMemoryMB: 256, ScriptCPUSecs: 30,
+		RecallCount: 5, RecallTokens: 1000, MaxEpisodes: 10000,
+		TokenBudget: 10_000_000,
+	}
+}
+
+// fileLimits are Limits as they are written, where no budget is null.
+type fileLimits struct {
+	Limits
+	TokenBudget budget `json:"tokenBudget,omitempty" jsonschema:"Model tokens of one run, or null for no ceiling."`
+}
+
+func (l fileLimits) resolve() Limits {
+	l.Limits.TokenBudget = int64(l.TokenBudget)
+	return l.Limits
+}
+
+// budget is a number of tokens; null, which is 0 here, sets no ceiling.
+type budget int64
+
+func (b *budget) DecodeNode(d doc.Decoder, n doc.Node) error {
+	var tokens int64
+	if err := d.Decode(n, &tokens); err != nil || n.Exists() && tokens == 0 {
+		return n.Errorf("expected a whole number of tokens above zero, or null for no ceiling")
+	}
+	*b = budget(tokens)
+	return nil
+}

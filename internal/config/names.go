@@ -1,0 +1,26 @@
+package config
+
+import (
+	"strings"
+
+	"mcp-agent-proxy/internal/config/doc"
+)
+
+// MaxToolName is the longest name that every editor accepts, with the prefix that it adds.
+const MaxToolName = 46
+
+// ToolSpelling replaces the characters that the name of a tool cannot hold, as editors and the proxy do.
+func ToolSpelling(name string) string {
+	return strings.Map(func(r rune) rune {
+		if !isNameByte(r) && r != '-' {
+			return '_'
+		}
+		return r
+	}, name)
+}
+
+func (l *loader) checkToolName(n doc.Node, prefix string) {
+	if n.Key == "" || len(prefix+n.Key) > MaxToolName || ToolSpelling(n.Key) != n.Key {
+		l.check(n.Errorf("this becomes the tool %sNAME, so name it with up to %d of A-Z, a-z, 0-9, _ and -", prefix, MaxToolName-len(prefix)))
+	}
+}
