@@ -8,6 +8,7 @@ import (
 
 // openBrowser tries to show an http or https address, which the caller has also
 // printed. The browser is the user's, so unlike our other children it outlives us.
+// The usual library waits for it, and ignores BROWSER.
 func openBrowser(address string) {
 	var cmd *exec.Cmd
 	switch browser, err := exec.LookPath(os.Getenv("BROWSER")); {

@@ -31,35 +31,30 @@ The arguments are a JSON object, @FILE, or - for standard input.`,
 			if arguments[0] != '{' {
 				return usagef(`the arguments must be a JSON object, such as '{"path": "README.md"}'`)
 			}
-			return a.call(cmd.Context(), args[0], arguments)
+			return a.with(func(sys *system) error { return sys.call(cmd.Context(), args[0], arguments) })
 		},
 	}
 	a.addJSONFlag(cmd)
 	return cmd
 }
 
-func (a *app) call(ctx context.Context, tool string, args json.RawMessage) error {
-	sys, err := a.open()
-	if err != nil {
-		return err
-	}
-	defer sys.close()
-	sys.start()
+func (s *system) call(ctx context.Context, tool string, args json.RawMessage) error {
+	s.start()
 	// A call to a known server waits for that server alone.
-	_, forwarded := sys.fleet.Catalog(ctx).Tool(tool)
+	_, forwarded := s.fleet.Catalog(ctx).Tool(tool)
 	if !forwarded {
-		if err := sys.fleet.Wait(ctx); err != nil {
+		if err := s.fleet.Wait(ctx); err != nil {
 			return err
 		}
-		_, forwarded = sys.fleet.Catalog(ctx).Tool(tool)
+		_, forwarded = s.fleet.Catalog(ctx).Tool(tool)
 	}
-	client, err := sys.dial(ctx, func(message string) { a.stderr.printf("%s", message) })
+	client, err := s.dial(ctx, func(message string) { s.stderr.printf("%s", message) })
 	if err != nil {
 		return err
 	}
 	result, err := client.call(tool, args)
 	// A run that this process drives would stop with it, so see it through.
-	drives := !forwarded && tool != "get_run" && tool != "cancel_run" && sys.cfg.Temporal == nil
+	drives := !forwarded && tool != "get_run" && tool != "cancel_run" && s.cfg.Temporal == nil
 	for err == nil && drives && wire.String(wire.Get(result, "structuredContent", "status")) == string(task.Running) {
 		id := wire.Get(result, "structuredContent", "run_id")
 		if id == nil {
@@ -68,10 +63,10 @@ func (a *app) call(ctx context.Context, tool string, args json.RawMessage) error
 		result, err = client.call("get_run", json.RawMessage(`{"run_id":`+string(id)+`}`))
 	}
 	if err != nil {
-		a.reportDownServers(sys)
+		s.reportDownServers()
 		return err
 	}
-	if a.json {
+	if s.json {
 		err = printJSON(result)
 	} else {
 		err = printResult(result)

@@ -88,13 +88,7 @@ func (a *app) completeRuns(fits func(run.Summary) bool) cobra.CompletionFunc {
 
 // toolNames lists the proxy's own tools and its servers' prefixes: all that is known without starting them.
 func toolNames(cfg *config.Config) []string {
-	names := []string{"run_agent", "run_workflow", "get_run", "cancel_run", "fleet_status"}
-	for name := range cfg.Agents {
-		names = append(names, "agent_"+name)
-	}
-	for name := range cfg.Workflows {
-		names = append(names, "workflow_"+name)
-	}
+	names := ownNames(cfg)
 	for _, server := range cfg.Servers {
 		if server.Prefix != "" && !server.Disabled {
 			names = append(names, server.Prefix+"__")

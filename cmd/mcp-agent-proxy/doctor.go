@@ -9,12 +9,10 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/doctor"
 	"mcp-agent-proxy/internal/install"
-	"mcp-agent-proxy/internal/wire"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -29,7 +27,12 @@ and the next step. Warnings alone leave the exit code at 0.`,
   mcp-agent-proxy doctor --import ~/.cursor/mcp.json --json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			findings, err := a.examine(cmd.Context())
+			a.quiet()
+			var findings []doctor.Finding
+			err := a.with(func(sys *system) (err error) {
+				findings, err = sys.examine(cmd.Context())
+				return err
+			})
 			if errors.As(err, new(*config.Error)) {
 				_, printErr := a.printFindings(doctor.BadConfig(err))
 				return errors.Join(printErr, &config.Error{Message: "the config does not load"})
@@ -48,41 +51,19 @@ and the next step. Warnings alone leave the exit code at 0.`,
 	return cmd
 }
 
-// quiet drops the log of a command whose report says the same, unless the user asked for it.
-func (a *app) quiet() {
-	if a.logLevel == "" {
-		a.log = zap.NewNop()
-	}
-}
-
-func (a *app) examine(ctx context.Context) ([]doctor.Finding, error) {
-	a.quiet()
-	sys, err := a.open()
+func (s *system) examine(ctx context.Context) ([]doctor.Finding, error) {
+	tools, err := s.listTools(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer sys.close()
-	sys.start()
-	if err := sys.fleet.Wait(ctx); err != nil {
-		return nil, err
+	patient := doctor.Patient{
+		Config: s.cfg, Servers: s.fleet.Status(), Tools: len(tools), PingStore: s.store.Ping, Editors: install.Find(ctx, s.flags, os.Environ()),
 	}
-	patient := doctor.Patient{Config: sys.cfg, Servers: sys.fleet.Status(), PingStore: sys.store.Ping, Editors: install.Find(ctx, a.flags, os.Environ())}
-	if sys.cluster != nil {
-		patient.PingTemporal = sys.cluster.Check
+	if s.cluster != nil {
+		patient.PingTemporal = s.cluster.Check
 	}
-	client, err := sys.dial(ctx, func(string) {})
-	if err != nil {
-		return nil, err
-	}
-	list, err := client.request("tools/list", nil)
-	if err != nil {
-		return nil, err
-	}
-	for range wire.Elements(wire.Get(list, "tools")) {
-		patient.Tools++
-	}
-	sys.fleet.Apply(doctor.WithoutFilters(sys.cfg)) // restarts nothing
-	patient.Unfiltered = sys.fleet.Current().Tools
+	s.fleet.Apply(doctor.WithoutFilters(s.cfg)) // restarts nothing
+	patient.Unfiltered = s.fleet.Current().Tools
 	return doctor.Examine(ctx, patient), ctx.Err()
 }
 

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"mcp-agent-proxy/internal/grant"
-	"mcp-agent-proxy/internal/proc"
 	"mcp-agent-proxy/internal/run"
 	"mcp-agent-proxy/internal/task"
 )
@@ -23,38 +22,38 @@ func (a *app) runToEnd(ctx context.Context, resume string, start func(context.Co
 	if err := a.returnToWorkspace(ctx, resume); err != nil {
 		return err
 	}
-	sys, err := a.open()
-	if err != nil {
-		return err
-	}
-	defer sys.close()
-	sys.start()
-	id, err := start(ctx, sys)
-	if err != nil {
-		return err
-	}
-	a.stderr.printf("run %s", id)
+	return a.with(func(sys *system) error {
+		sys.start()
+		id, err := start(ctx, sys)
+		if err != nil {
+			return err
+		}
+		return sys.followRun(ctx, id)
+	})
+}
 
-	view := showProgress(ctx, a.stderr, func(ctx context.Context) task.Usage {
-		row, _ := sys.store.Run(ctx, id) // on an error the last figure stays
+func (s *system) followRun(ctx context.Context, id string) error {
+	s.stderr.printf("run %s", id)
+	view := showProgress(ctx, s.stderr, func(ctx context.Context) task.Usage {
+		row, _ := s.store.Run(ctx, id) // on an error the last figure stays
 		return row.Usage
 	})
-	err = sys.engine.Wait(ctx, terminal, id, func(p run.Progress) { view.update(p.Event) })
+	err := s.engine.Wait(ctx, terminal, id, func(p run.Progress) { view.update(p.Event) })
 	view.stop()
 	if ctx.Err() != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), cancelWithin)
 		defer cancel()
-		err = sys.interrupt(ctx, id)
+		err = s.interrupt(ctx, id)
 	}
 	var report *run.Report
 	if err == nil {
-		report, err = sys.engine.Report(ctx, terminal, id, false)
+		report, err = s.engine.Report(ctx, terminal, id, false)
 	}
 	if err != nil {
 		return err
 	}
-	return a.printOutcome(report)
+	return s.printOutcome(report)
 }
 
 // returnToWorkspace makes a resumed run's workspace this process's, unless the
@@ -97,58 +96,4 @@ func (s *system) cancel(ctx context.Context, id string) error {
 		return err
 	}
 	return ctx.Err()
-}
-
-// printOutcome prints a run's result, and on standard error how it ended and how to go on.
-func (a *app) printOutcome(r *run.Report) (err error) {
-	if a.json {
-		err = printJSON(r)
-	} else {
-		if answer := answerOf(r); answer != "" {
-			err = printText(answer)
-		}
-		if r.Status == task.Interrupted {
-			r.Error = "" // the user knows why
-		}
-		for _, line := range remarksOn(r) {
-			a.stderr.printf("%s", line)
-		}
-	}
-	a.stderr.printf("%s", tally(r))
-	if r.Status == task.Completed || err != nil {
-		return err
-	}
-	a.stderr.printf("%s", a.nextStep(r))
-	return errReported
-}
-
-func (a *app) nextStep(r *run.Report) string {
-	resume := a.commandLine("runs", "resume", r.RunID)
-	switch r.Status {
-	case task.BudgetExhausted:
-		return "To go on with a larger budget: " + resume + " --token-budget N"
-	case task.Failed, task.Degraded:
-		again := "To try again, keeping what has finished: " + resume
-		if r.Summary.Kind == run.Workflow { // that command runs the stored script, whatever its file says now
-			again += "\nOr with an edited script: " + a.commandLine("workflow", "FILE", "--resume", r.RunID)
-		}
-		return again
-	}
-	return "To go on: " + resume
-}
-
-// commandLine spells a command that finds the same config, servers and runs as this one.
-func (a *app) commandLine(args ...string) string {
-	words := append([]string{os.Args[0]}, args...)
-	add := func(flag string, values ...string) {
-		for _, value := range values {
-			if value != "" {
-				words = append(words, flag, value)
-			}
-		}
-	}
-	add("--config", a.flags.Config)
-	add("--import", a.flags.Imports...)
-	add("--state-dir", a.flags.StateDir)
-	return proc.ShellLine(words...)
 }

@@ -8,11 +8,8 @@ import (
 	"io"
 	"os"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"mcp-agent-proxy/internal/config/doc"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -30,7 +27,7 @@ func readText(ctx context.Context, path string) (text string, err error) {
 	read := make(chan error, 1)
 	go func() {
 		var err error
-		data, err = io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), wire.MaxMessage+1))
+		data, err = io.ReadAll(io.LimitReader(f, wire.MaxMessage+1))
 		read <- err
 	}()
 	select {
@@ -43,10 +40,9 @@ func readText(ctx context.Context, path string) (text string, err error) {
 		return "", usageError{err}
 	case len(data) > wire.MaxMessage:
 		return "", usagef("%s is larger than the limit of %d MiB", f.Name(), wire.MaxMessage>>20)
-	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
-		return "", usagef("%s is not UTF-8 text; save it as UTF-8", f.Name())
 	}
-	return string(data), nil
+	data, err = doc.Text(f.Name(), data)
+	return string(data), err
 }
 
 // readJSON reads a command-line value that is JSON, @FILE, or "-" for standard
@@ -65,4 +61,11 @@ func readJSON(ctx context.Context, what, value string) (raw json.RawMessage, err
 		return nil, usagef(`%s: not JSON at byte %d: %v; quote it for the shell, as in '{"key": "value"}', or give @FILE`, what, syntax.Offset, err)
 	}
 	return compact.Bytes(), err
+}
+
+func checkLimit(limit int) error {
+	if limit < 1 || limit > 1_000_000 {
+		return usagef("--limit must be from 1 to 1000000")
+	}
+	return nil
 }

@@ -27,3 +27,10 @@ func newLogger(out io.Writer, level string, cmd *cobra.Command) (*zap.Logger, er
 	})
 	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(out), threshold)), nil
 }
+
+// quiet drops the log of a command whose report says the same, unless the user asked for it.
+func (a *app) quiet() {
+	if a.logLevel == "" {
+		a.log = zap.NewNop()
+	}
+}

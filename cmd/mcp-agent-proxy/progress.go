@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/wait"
 )
 
 const (
@@ -47,8 +48,6 @@ func showProgress(ctx context.Context, out *console, usage func(context.Context)
 
 func (v *progressView) redraw(ctx context.Context, usage func(context.Context) task.Usage) {
 	defer v.out.setFooter(nil)
-	ticker := time.NewTicker(redrawEvery)
-	defer ticker.Stop()
 	var tokens int64
 	for frame, began := 0, time.Now(); ctx.Err() == nil; frame++ {
 		if frame%readEvery == 0 {
@@ -56,10 +55,7 @@ func (v *progressView) redraw(ctx context.Context, usage func(context.Context) t
 		}
 		width, height, _ := term.GetSize(int(os.Stderr.Fd())) // zero if unknown
 		v.out.setFooter(v.footer(cmp.Or(width, 80), cmp.Or(height, 24), time.Since(began), tokens))
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-		}
+		wait.Sleep(ctx, redrawEvery)
 	}
 }
 

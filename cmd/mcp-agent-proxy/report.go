@@ -1,26 +1,17 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
+	"mcp-agent-proxy/internal/proc"
 	"mcp-agent-proxy/internal/run"
 	"mcp-agent-proxy/internal/task"
 )
-
-// answerOf is a run's result for people: a string as it is, and any other value as indented JSON.
-func answerOf(r *run.Report) string {
-	var indented bytes.Buffer
-	if answer := r.Answer(); answer != string(r.Result) || json.Indent(&indented, r.Result, "", "  ") != nil {
-		return answer
-	}
-	return indented.String()
-}
 
 // remarksOn lists what a run has to say besides its result, with its error last.
 func remarksOn(r *run.Report) (lines []string) {
@@ -61,39 +52,56 @@ func tally(r *run.Report) string {
 	return strings.Join(append(parts, counted(r.Usage.Total(), "token")), " · ")
 }
 
-// describeStep shows one step, whole or with each part on one line.
-func describeStep(number int, step task.Step, whole bool) string {
-	lines := []string{fmt.Sprintf("Step %d (%s)", number, duration(time.Duration(step.DurationMS)*time.Millisecond))}
-	for _, part := range [][2]string{{"thought", step.Thought}, {"action", step.Action}, {"observation", step.Observation}} {
-		switch name, text := part[0], part[1]; {
-		case text == "":
-		case whole:
-			lines = append(lines, "  "+name+":", indent(indent(text)))
-		default:
-			lines = append(lines, "  "+name+": "+oneLine(text, 140))
+// printOutcome prints a run's result, and on standard error how it ended and how to go on.
+func (a *app) printOutcome(r *run.Report) (err error) {
+	if a.json {
+		err = printJSON(r)
+	} else {
+		if answer := r.IndentedAnswer(); answer != "" {
+			err = printText(answer)
+		}
+		if r.Status == task.Interrupted {
+			r.Error = "" // the user knows why
+		}
+		for _, line := range remarksOn(r) {
+			a.stderr.printf("%s", line)
 		}
 	}
-	return strings.Join(lines, "\n")
-}
-
-func indent(text string) string {
-	return "  " + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n  ")
-}
-
-func counted(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
+	a.stderr.printf("%s", tally(r))
+	if r.Status == task.Completed || err != nil {
+		return err
 	}
-	return fmt.Sprint(n, " ", noun)
+	a.stderr.printf("%s", a.nextStep(r))
+	return errReported
 }
 
-// duration rounds d to what a reader cares about.
-func duration(d time.Duration) string {
-	switch {
-	case d >= time.Minute:
-		return d.Round(time.Second).String()
-	case d >= time.Second:
-		return d.Round(100 * time.Millisecond).String()
+func (a *app) nextStep(r *run.Report) string {
+	resume := a.commandLine("runs", "resume", r.RunID)
+	switch r.Status {
+	case task.BudgetExhausted:
+		return "To go on with a larger budget: " + resume + " --token-budget N"
+	case task.Failed, task.Degraded:
+		again := "To try again, keeping what has finished: " + resume
+		if r.Summary.Kind == run.Workflow { // that command runs the stored script, whatever its file says now
+			again += "\nOr with an edited script: " + a.commandLine("workflow", "FILE", "--resume", r.RunID)
+		}
+		return again
 	}
-	return d.Round(time.Millisecond).String()
+	return "To go on: " + resume
+}
+
+// commandLine spells a command that finds the same config, servers and runs as this one.
+func (a *app) commandLine(args ...string) string {
+	words := append([]string{os.Args[0]}, args...)
+	add := func(flag string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				words = append(words, flag, value)
+			}
+		}
+	}
+	add("--config", a.flags.Config)
+	add("--import", a.flags.Imports...)
+	add("--state-dir", a.flags.StateDir)
+	return proc.ShellLine(words...)
 }

@@ -48,8 +48,8 @@ func (a *app) runsList() *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if limit < 1 || limit > 1_000_000 {
-				return usagef("--limit must be from 1 to 1000000")
+			if err := checkLimit(limit); err != nil {
+				return err
 			}
 			return a.with(func(sys *system) error {
 				runs, err := sys.engine.List(cmd.Context(), terminal, limit+1)

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcp-agent-proxy/internal/run"
+	"mcp-agent-proxy/internal/task"
 )
 
 // A shownRun is a run's report, with what only the user at the terminal gets to see.
@@ -90,8 +91,23 @@ func (r shownRun) describe(whole int) string {
 		add("Log", indent(strings.Join(r.Log, "\n")))
 	}
 	add(remarksOn(r.Report)...)
-	if answer := answerOf(r.Report); answer != "" {
+	if answer := r.IndentedAnswer(); answer != "" {
 		add("Result", indent(answer))
 	}
 	return strings.Join(paragraphs, "\n\n")
+}
+
+// describeStep shows one step, whole or with each part on one line.
+func describeStep(number int, step task.Step, whole bool) string {
+	lines := []string{fmt.Sprintf("Step %d (%s)", number, duration(time.Duration(step.DurationMS)*time.Millisecond))}
+	for _, part := range [][2]string{{"thought", step.Thought}, {"action", step.Action}, {"observation", step.Observation}} {
+		switch name, text := part[0], part[1]; {
+		case text == "":
+		case whole:
+			lines = append(lines, "  "+name+":", indent(indent(text)))
+		default:
+			lines = append(lines, "  "+name+": "+oneLine(text, 140))
+		}
+	}
+	return strings.Join(lines, "\n")
 }

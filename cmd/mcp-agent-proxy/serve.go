@@ -34,49 +34,39 @@ func (a *app) makeServe(cmd *cobra.Command) {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		switch {
 		case cmd.Flags().Changed("http"):
-			return a.serveHTTP(cmd.Context(), face)
+			return a.with(func(sys *system) error { return sys.serveHTTP(cmd.Context(), face) })
 		case face.noAuth:
 			return usagef("--no-auth applies only with --http")
 		}
-		return a.serveStdio(cmd.Context())
+		return a.with(func(sys *system) error { return sys.serveStdio(cmd.Context()) })
 	}
 }
 
-func (a *app) serveStdio(ctx context.Context) error {
-	sys, err := a.open()
-	if err != nil {
-		return err
-	}
-	defer sys.close()
+func (s *system) serveStdio(ctx context.Context) error {
 	if term.IsTerminal(int(os.Stdin.Fd())) {
-		a.stderr.printf("Waiting for an MCP client on standard input. Ctrl-C stops; 'mcp-agent-proxy --help' lists the commands.")
+		s.stderr.printf("Waiting for an MCP client on standard input. Ctrl-C stops; 'mcp-agent-proxy --help' lists the commands.")
 	}
-	sys.startDaemon()
-	defer context.AfterFunc(ctx, sys.limitExit)()
-	return sys.proxy.ServeStdio(ctx, endWatcher{os.Stdin, sys.limitExit}, os.Stdout)
+	s.startDaemon()
+	defer context.AfterFunc(ctx, s.limitExit)()
+	return s.proxy.ServeStdio(ctx, endWatcher{os.Stdin, s.limitExit}, os.Stdout)
 }
 
-func (a *app) serveHTTP(ctx context.Context, face httpFace) error {
-	sys, err := a.open()
-	if err != nil {
+func (s *system) serveHTTP(ctx context.Context, face httpFace) error {
+	if err := face.listen(s.cfg.StateDir); err != nil {
 		return err
 	}
-	defer sys.close()
-	if err := face.listen(sys.cfg.StateDir); err != nil {
-		return err
-	}
-	sys.startDaemon()
+	s.startDaemon()
 	mux := http.NewServeMux()
-	mux.Handle("/mcp", sys.proxy.Guard(face.guardOptions(), sys.proxy.Handler()))
+	mux.Handle("/mcp", s.proxy.Guard(face.guardOptions(), s.proxy.Handler()))
 	for _, mistake := range []string{"POST /{$}", "/mcp/", "/sse"} {
 		mux.HandleFunc(mistake, func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, "the MCP endpoint is /mcp, and speaks Streamable HTTP", http.StatusNotFound)
 		})
 	}
-	sys.mountPage(mux, face.guardOptions(), sys.fleet)
-	sys.mountMetrics(mux, face.guardOptions())
-	a.log.Info("listening", zap.String("url", face.origin()+"/mcp"), face.tokenField(sys.cfg.StateDir))
-	return face.serve(ctx, mux, sys)
+	s.mountPage(mux, face.guardOptions(), s.fleet)
+	s.mountMetrics(mux, face.guardOptions())
+	s.log.Info("listening", zap.String("url", face.origin()+"/mcp"), face.tokenField(s.cfg.StateDir))
+	return face.serve(ctx, mux, s)
 }
 
 // An endWatcher calls ended when its reader ends.

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 
 	"github.com/spf13/cobra"
 
 	"mcp-agent-proxy/internal/wire"
+	"mcp-agent-proxy/upstream"
 )
 
 func (a *app) toolsCommand() *cobra.Command {
@@ -16,39 +18,41 @@ func (a *app) toolsCommand() *cobra.Command {
   mcp-agent-proxy tools --json | jq '.[].name'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			sys, err := a.open()
-			if err != nil {
-				return err
-			}
-			defer sys.close()
-			sys.start()
-			if err := sys.fleet.Wait(cmd.Context()); err != nil {
-				return err
-			}
-			client, err := sys.dial(cmd.Context(), func(string) {})
-			if err != nil {
-				return err
-			}
-			result, err := client.request("tools/list", nil)
-			if err != nil {
-				return err
-			}
-			defer a.reportDownServers(sys)
-			if a.json {
-				return printJSON(wire.Get(result, "tools"))
-			}
-			return printTools(wire.Get(result, "tools"))
+			return a.with(func(sys *system) error {
+				tools, err := sys.listTools(cmd.Context())
+				if err != nil {
+					return err
+				}
+				defer sys.reportDownServers()
+				if a.json {
+					return printJSON(tools)
+				}
+				return printTools(tools)
+			})
 		},
 	}
 	a.addJSONFlag(cmd)
 	return cmd
 }
 
-func printTools(list json.RawMessage) error {
-	var tools []json.RawMessage
-	if err := json.Unmarshal(list, &tools); err != nil {
-		return err
+// listTools starts the servers, and returns the tools that an editor gets once each has had its first start.
+func (s *system) listTools(ctx context.Context) (tools []json.RawMessage, err error) {
+	s.start()
+	if err := s.fleet.Wait(ctx); err != nil {
+		return nil, err
 	}
+	client, err := s.dial(ctx, func(string) {})
+	if err != nil {
+		return nil, err
+	}
+	result, err := client.request("tools/list", nil)
+	if err == nil {
+		err = json.Unmarshal(wire.Get(result, "tools"), &tools)
+	}
+	return tools, err
+}
+
+func printTools(tools []json.RawMessage) error {
 	rows := [][]string{{"NAME", "READ-ONLY", "DESCRIPTION"}}
 	for _, tool := range tools {
 		readOnly := "no"
@@ -60,10 +64,10 @@ func printTools(list json.RawMessage) error {
 	return printTable(rows)
 }
 
-func (a *app) reportDownServers(sys *system) {
-	for _, server := range sys.fleet.Status() {
-		if server.State != "ready" && server.State != "disabled" {
-			a.stderr.printf("Server %s is not ready (%s). 'mcp-agent-proxy doctor' says more.", server.Name, server.State)
+func (s *system) reportDownServers() {
+	for _, server := range s.fleet.Status() {
+		if server.State != upstream.Ready && server.State != upstream.Disabled {
+			s.stderr.printf("Server %s is not ready (%s). 'mcp-agent-proxy doctor' says more.", server.Name, server.State)
 		}
 	}
 }

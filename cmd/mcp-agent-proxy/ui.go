@@ -22,7 +22,9 @@ and starts no server itself. Its link is good until it stops.`,
 		Example: `  mcp-agent-proxy ui
   mcp-agent-proxy ui --http 127.0.0.1:8081 --no-browser`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.ui(cmd.Context(), face, !noBrowser) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.with(func(sys *system) error { return sys.ui(cmd.Context(), face, !noBrowser) })
+		},
 	}
 	cmd.Flags().StringVar(&face.addr, "http", "127.0.0.1:0", "serve the page on `ADDR`; port 0 is any free one")
 	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the link")
@@ -30,27 +32,22 @@ and starts no server itself. Its link is good until it stops.`,
 	return cmd
 }
 
-func (a *app) ui(ctx context.Context, face httpFace, browser bool) error {
-	sys, err := a.open()
-	if err != nil {
-		return err
-	}
-	defer sys.close()
+func (s *system) ui(ctx context.Context, face httpFace, browser bool) (err error) {
 	// Links end up in scrollback and in history, so this one does not carry the token that opens /mcp.
 	face.token = rand.Text()
-	if err := face.listen(sys.cfg.StateDir); err != nil {
+	if err := face.listen(s.cfg.StateDir); err != nil {
 		return err
 	}
-	sys.follow(sys.proxy.Apply) // so that a named token stops working when it is removed
+	s.followConfig(s.proxy.Apply) // so that a named token stops working when it is removed
 	mux := http.NewServeMux()
-	sys.mountPage(mux, face.guardOptions(), nil)
+	s.mountPage(mux, face.guardOptions(), nil)
 	link := "/#token=" + face.token
-	if a.json {
+	if s.json {
 		err = printJSON(struct {
 			URL string `json:"url"`
 		}{face.origin() + link})
 	} else {
-		a.stderr.printf("Serving the status page. Ctrl-C stops.")
+		s.stderr.printf("Serving the status page. Ctrl-C stops.")
 		err = printText(face.origin() + link)
 	}
 	if err != nil {
@@ -59,7 +56,7 @@ func (a *app) ui(ctx context.Context, face httpFace, browser bool) error {
 	if browser {
 		openBrowser(face.origin() + redirectOnce(mux, link))
 	}
-	return face.serve(ctx, mux, sys)
+	return face.serve(ctx, mux, s)
 }
 
 // redirectOnce returns a path that leads to target one time. Other users of the

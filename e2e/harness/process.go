@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"os"
 	"os/exec"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"mcp-agent-proxy/internal/testenv"
+	"mcp-agent-proxy/internal/wait"
 )
 
 // A Process is a running program.
@@ -65,9 +67,7 @@ func (p *Process) end() {
 	if p.cmd.Process.Signal(syscall.SIGTERM) != nil {
 		_ = p.cmd.Process.Kill() // it has ended already, or this is Windows
 	}
-	select {
-	case <-p.done:
-	case <-time.After(30 * time.Second):
+	if !wait.For(context.Background(), p.done, 30*time.Second) {
 		p.t.Errorf("%s did not exit on SIGTERM", p.cmd)
 		p.Kill()
 	}
@@ -100,21 +100,12 @@ func (p *Process) Kill() {
 }
 
 // Exited reports whether the process has ended.
-func (p *Process) Exited() bool {
-	select {
-	case <-p.done:
-		return true
-	default:
-		return false
-	}
-}
+func (p *Process) Exited() bool { return wait.Ready(p.done) }
 
 // Wait waits for the process to end, and returns its exit code.
 func (p *Process) Wait() int {
 	p.t.Helper()
-	select {
-	case <-p.done:
-	case <-time.After(testenv.Patience):
+	if !wait.For(context.Background(), p.done, testenv.Patience) {
 		p.t.Fatalf("%s did not exit", p.cmd)
 	}
 	return p.cmd.ProcessState.ExitCode()

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"mcp-agent-proxy/internal/wait"
 )
 
 // probeTimeout bounds the wait for the store, which may be far away.
@@ -18,9 +20,7 @@ func Healthy(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
 // all the others out of service. Probes carry no token, so it gives no details.
 func Ready(started <-chan struct{}, ping func(context.Context) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case <-started:
-		default:
+		if !wait.Ready(started) {
 			http.Error(w, "servers are starting", http.StatusServiceUnavailable)
 			return
 		}

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"slices"
@@ -56,6 +57,15 @@ func (r *Report) Answer() string {
 		return string(r.Result)
 	}
 	return text
+}
+
+// IndentedAnswer is Answer for people to read.
+func (r *Report) IndentedAnswer() string {
+	var text bytes.Buffer
+	if answer := r.Answer(); answer != string(r.Result) || json.Indent(&text, r.Result, "", "  ") != nil {
+		return answer
+	}
+	return text.String()
 }
 
 // Report describes a run as it stands, with its steps if asked.

@@ -77,11 +77,11 @@ func (a API) overview(ctx context.Context, who grant.Caller, _ string) (overview
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	o := overview{Version: a.Version}
-	if a.Fleet != nil && who.May("fleet_status", false, nil) {
-		o.Proxies = []process{{os.Getpid(), a.Workspace, a.Fleet.Status()}}
-	}
 	if who.May("fleet_status", false, nil) {
 		o.BrokenEdit = a.Redact(a.BrokenEdit())
+		if a.Fleet != nil {
+			o.Proxies = []process{{os.Getpid(), a.Workspace, a.Fleet.Status()}}
+		}
 	}
 	runs, err := a.Engine.List(ctx, who, recentRuns)
 	if err == nil && who.Terminal {

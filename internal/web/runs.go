@@ -1,9 +1,7 @@
 package web
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -106,9 +104,8 @@ func (a API) detail(ctx context.Context, who grant.Caller, id string) (detail, e
 
 // resultText indents a value here, since the browser's parser would round its large numbers.
 func resultText(r *run.Report) string {
-	var text bytes.Buffer
-	if !bytes.ContainsAny(r.Result[:1], "[{") || len(r.Result) > maxResult || json.Indent(&text, r.Result, "", "  ") != nil {
+	if len(r.Result) > maxResult {
 		return r.Answer()
 	}
-	return text.String()
+	return r.IndentedAnswer()
 }

@@ -1,4 +1,4 @@
-// The API's answers, as api.go writes them. Times are in Unix milliseconds. Only type checkers load this file.
+// The API's answers, as api.go and runs.go write them. Times are in Unix milliseconds. Only type checkers load this file.
 
 /**
  * @typedef {{name: string, state: string, pid: number, restarts: number, tools: number, last_error: string, warnings?: string[]}} Server
