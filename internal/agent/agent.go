@@ -71,11 +71,6 @@ type Spec struct {
 	Log      *zap.Logger      // may be nil
 }
 
-const (
-	defaultMaxSteps = 60
-	maxRepairs      = 2
-)
-
 var errPaused = errors.New("paused between two steps")
 
 type agent struct {
@@ -93,10 +88,7 @@ type agent struct {
 // the status is Cancelled, and the work that did finish is in the journal.
 func Run(ctx context.Context, spec Spec) task.Completion {
 	a := &agent{Spec: spec, granted: spec.Tools.List(), maxOutput: outputLimit(spec.Options.Thinking)}
-	if a.Log == nil {
-		a.Log = zap.NewNop()
-	}
-	a.Options.MaxSteps = cmp.Or(a.Options.MaxSteps, defaultMaxSteps)
+	a.Log = cmp.Or(a.Log, zap.NewNop())
 	end, err := a.run(ctx)
 	switch {
 	case err == nil:

@@ -10,13 +10,16 @@ import (
 	"mcp-agent-proxy/internal/task"
 )
 
+// MaxRepairs is how often an answer is sent back for being empty, or breaking its schema.
+const MaxRepairs = 2
+
 // conclude judges a turn that made no calls. Unless that is the end, it has
 // asked for a repair.
 func (a *agent) conclude(ctx context.Context) (end task.Completion, ended bool) {
 	turn := a.final.Turn
 	var detail string
 	if turn.Detail != "" {
-		detail = " (" + oneLine(turn.Detail, 500) + ")"
+		detail = " (" + task.OneLine(turn.Detail, 500) + ")"
 	}
 	switch {
 	case turn.Stop == model.Refused:
@@ -26,7 +29,7 @@ func (a *agent) conclude(ctx context.Context) (end task.Completion, ended bool) 
 	case turn.Stop == model.CutOff:
 		return a.stopped(task.Failed, "the model's reply was cut off"+detail+"; resume the run to have it try a shorter one"), true
 	}
-	text, spent := turn.Text, a.repairs >= maxRepairs || a.steps >= a.Options.MaxSteps
+	text, spent := turn.Text, a.repairs >= MaxRepairs || a.steps >= a.Options.MaxSteps
 	// Models now and then end a turn with nothing, even in the middle of a task.
 	switch empty := strings.TrimSpace(text) == ""; {
 	case empty && spent:
@@ -44,7 +47,7 @@ func (a *agent) conclude(ctx context.Context) (end task.Completion, ended bool) 
 	problem := task.Clip(err.Error(), 2000)
 	if spent {
 		why := fmt.Sprintf("after %d repair turns", a.repairs)
-		if a.repairs < maxRepairs {
+		if a.repairs < MaxRepairs {
 			why = fmt.Sprintf("and max_steps (%d) leaves no turn to repair it", a.Options.MaxSteps)
 		}
 		return task.Completion{Status: task.Failed, Text: text, BadAnswer: true,

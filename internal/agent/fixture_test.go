@@ -53,7 +53,7 @@ func newRigOn(t *testing.T, api string, options modeltest.Options, script modelt
 	default:
 		m = openai.NewResponses(settings)
 	}
-	r.spec = Spec{ID: "run", Model: m, Options: task.Options{Prompt: "the job"}, Journal: r, Tools: r, Budget: r}
+	r.spec = Spec{ID: "run", Model: m, Options: task.Options{Prompt: "the job", MaxSteps: 60}, Journal: r, Tools: r, Budget: r}
 	r.tool("look", true, echo)
 	r.tool("change", false, echo)
 	return r

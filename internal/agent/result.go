@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -16,12 +15,6 @@ import (
 )
 
 const (
-	maxShown = 32 << 10 // bytes of one result that the model gets at a time
-	// A clipped result is kept up to maxWhole, and a run keeps maxKept of them,
-	// dropping the oldest.
-	maxWhole = 8 << 20
-	maxKept  = 32 << 20
-
 	maxImages    = 8       // of one result
 	maxImageSize = 5 << 20 // of base64; no API takes more
 )
@@ -91,61 +84,11 @@ func repeats(r task.ToolResult, texts []string) bool {
 	})
 }
 
-// A clippedResult is the whole text of a result that the model got a part of.
-type clippedResult struct{ id, text string }
-
-// clip shortens an outcome before the model first sees it.
-func (s *state) clip(o outcome) outcome {
-	const markerRoom = 256 // so that a page and its marker are not clipped again
-	if len(o.Text) <= maxShown+markerRoom {
-		return o
+// compact returns JSON without its white space, and anything else as it is.
+func compact(raw []byte) json.RawMessage {
+	var buf bytes.Buffer
+	if json.Compact(&buf, raw) != nil {
+		return raw
 	}
-	o.Whole = o.Text
-	if len(o.Whole) > maxWhole {
-		o.Whole = fmt.Sprintf("%s\n[The result had %d bytes; the rest was not kept. Ask the tool for less.]", task.Clip(o.Whole, maxWhole), len(o.Whole))
-	}
-	o.Text = s.page(clippedResult{s.key(o.Call), o.Whole}, 0)
-	return o
-}
-
-func (s *state) keep(id, text string) {
-	s.clipped = append(s.clipped, clippedResult{id, text})
-	size := 0
-	for i, c := range slices.Backward(s.clipped) {
-		if size += len(c.text); size > maxKept {
-			s.clipped = slices.Delete(s.clipped, 0, i+1)
-			return
-		}
-	}
-}
-
-func (s *state) page(c clippedResult, offset int) string {
-	start, end := runeStart(c.text, offset), runeStart(c.text, offset+maxShown)
-	if end == len(c.text) {
-		return c.text[start:]
-	}
-	return fmt.Sprintf("%s\n[Clipped at byte %d of %d. To read on, call %s with {\"id\":%q,\"offset\":%d}.]",
-		c.text[start:end], end, len(c.text), s.start.ReadResult, c.id, end)
-}
-
-func (s *state) readResult(id string, offset int64) *outcome {
-	i := slices.IndexFunc(s.clipped, func(c clippedResult) bool { return c.id == id })
-	switch {
-	case i < 0:
-		return failure("No clipped result with the id %q is kept. Take the id from the result's last line, or call its tool again.", task.Clip(id, 100))
-	case offset < 0 || offset >= int64(len(s.clipped[i].text)):
-		return failure("That result has only %d bytes.", len(s.clipped[i].text))
-	}
-	return &outcome{Text: s.page(s.clipped[i], int(offset))}
-}
-
-// runeStart returns the last boundary between characters at or before i.
-func runeStart(text string, i int) int {
-	if i >= len(text) {
-		return len(text)
-	}
-	for i > 0 && !utf8.RuneStart(text[i]) {
-		i--
-	}
-	return i
+	return buf.Bytes()
 }

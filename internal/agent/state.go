@@ -72,7 +72,7 @@ func (s *state) answer(o outcome) {
 	open := s.open
 	call := open.calls[o.Call]
 	open.results[o.Call] = model.Result{CallID: call.ID, Text: o.Text, IsError: o.IsError, Images: o.Images}
-	s.deeds = append(s.deeds, deed{oneLine(action(call), 200) + " → " + oneLine(observation(o), 200), open.sent[o.Call]})
+	s.deeds = append(s.deeds, deed{task.OneLine(action(call), 200) + " → " + task.OneLine(observation(o), 200), open.sent[o.Call]})
 	if o.Whole != "" {
 		s.keep(s.key(o.Call), o.Whole)
 	}
@@ -100,8 +100,4 @@ func listDeeds(deeds []deed, limit int) string {
 		lines = append(lines, "- "+d.line)
 	}
 	return strings.Join(lines, "\n")
-}
-
-func oneLine(text string, limit int) string {
-	return strings.Join(strings.Fields(task.Clip(text, limit)), " ")
 }

@@ -38,7 +38,7 @@ func UnknownOutcomes(entries []task.Entry) []string {
 	for _, t := range readTurns(entries) {
 		for _, o := range t.outcomes {
 			if o.Unknown && o.Call >= 0 && o.Call < len(t.calls) {
-				actions = append(actions, oneLine(action(t.calls[o.Call]), 200))
+				actions = append(actions, task.OneLine(action(t.calls[o.Call]), 200))
 			}
 		}
 	}

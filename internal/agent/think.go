@@ -1,9 +1,7 @@
 package agent
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,6 +12,7 @@ import (
 
 	"mcp-agent-proxy/internal/model"
 	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/wait"
 )
 
 const (
@@ -95,14 +94,10 @@ func (a *agent) generate(ctx context.Context, req model.Request, input int64) (*
 		case attempt >= maxInvitedAttempts, attempt >= maxAttempts && failure.RetryAfter == 0:
 			return nil, usage, fmt.Errorf("%w; gave up after %d attempts, so resume the run when the provider is back", err, attempt)
 		}
-		wait := max(waits.NextBackOff(), failure.RetryAfter)
-		a.Log.Info("model call failed; retrying", zap.Error(err), zap.Duration("wait", wait))
-		a.progress("retrying in %s: %s", wait.Round(100*time.Millisecond), oneLine(err.Error(), 200))
-		select {
-		case <-time.After(wait):
-		case <-a.Pause:
-		case <-ctx.Done():
-		}
+		delay := max(waits.NextBackOff(), failure.RetryAfter)
+		a.Log.Info("model call failed; retrying", zap.Error(err), zap.Duration("wait", delay))
+		a.progress("retrying in %s: %s", delay.Round(100*time.Millisecond), task.OneLine(err.Error(), 200))
+		wait.For(ctx, a.Pause, delay) // the next attempt sees a pause, or the end of ctx
 	}
 }
 
@@ -154,14 +149,12 @@ func charge(t *model.Turn, input, limit int64) task.Usage {
 
 // reserve is Budget.Reserve, and the place where a run pauses.
 func (a *agent) reserve(ctx context.Context, input, output int64) (int64, error) {
-	select {
-	case <-ctx.Done():
+	switch {
+	case ctx.Err() != nil:
 		return 0, ctx.Err()
-	case <-a.Pause:
+	case wait.Ready(a.Pause):
 		return 0, errPaused
-	default:
-	}
-	if a.Pause == nil {
+	case a.Pause == nil:
 		return a.Budget.Reserve(ctx, input, output)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -178,13 +171,4 @@ func (a *agent) reserve(ctx context.Context, input, output int64) (int64, error)
 		err = context.Cause(ctx)
 	}
 	return granted, err
-}
-
-// compact returns JSON without its white space, and anything else as it is.
-func compact(raw []byte) json.RawMessage {
-	var buf bytes.Buffer
-	if json.Compact(&buf, raw) != nil {
-		return raw
-	}
-	return buf.Bytes()
 }

@@ -22,7 +22,8 @@ func TestCanRead(t *testing.T) {
 		".gitignore": true, "src/app.env.ts": true, "notes.txt~": true, "secretsauce": true, "docs/secrets/a": true,
 		".env": false, "api/.ENV.local": false, "prod.env": false, ".env.": false, ".env::$DATA": false, "tls/server.key": false,
 		".env~": false, ".env copy": false, ".env2": false, ".envrc.local": false, ".envs/.production/.django": false, "server.key~": false, "prod.env.bak": false,
-		"a/.ssh/config": false, "id_ed25519": false, ".git/config": false, "sub/.GIT/HEAD": false, "../x": false, "..": false, "/etc/passwd": false,
+		"a/.ssh/config": false, "id_ed25519": false, ".git/config": false, "sub/.GIT/HEAD": false, ".git:x/config": false, "GIT~1/config": false,
+		"../x": false, "..": false, "/etc/passwd": false,
 		"secrets": false, "secrets/a/b": false, "Secrets/a": false, "secrets/open": false, "x/../secrets/a": false,
 		"db/app.sqlite": false, "cafe\u0301/menu": false, "top.txt": false,
 	} {
@@ -48,9 +49,9 @@ func TestCanWrite(t *testing.T) {
 }
 
 var someTools = []Tool{
-	{"a__get", Upstream, true, true}, {"a__fetch", Upstream, true, false}, {"a__put", Upstream, false, false},
-	{"b__get", Upstream, true, true}, {"read_file", Reader, true, true}, {"write_file", Writer, false, false},
-	{"command_test", Command, false, false}, {"delegate", Inner, false, false},
+	{"a__get", "", Upstream, true, true}, {"a__fetch", "", Upstream, true, false}, {"a__put", "", Upstream, false, false},
+	{"b__get", "", Upstream, true, true}, {"read_file", "", Reader, true, true}, {"write_file", "", Writer, false, false},
+	{"command_test", "", Command, false, false}, {"delegate", "", Inner, false, false},
 }
 
 func TestJudge(t *testing.T) {

@@ -18,7 +18,7 @@ func (g Grant) CanRead(rel string) bool {
 		return true
 	}
 	parts := components(rel)
-	if path.IsAbs(rel) || strings.HasPrefix(rel+"/", "../") || slices.Contains(parts, ".git") || slices.Contains(parts, "git~1") {
+	if path.IsAbs(rel) || strings.HasPrefix(rel+"/", "../") || slices.ContainsFunc(parts, isGit) {
 		return false
 	}
 	secret := isSecret(parts)
@@ -58,6 +58,12 @@ func components(rel string) []string {
 		}
 	}
 	return parts
+}
+
+// isGit reports whether some file system takes a component for .git.
+func isGit(part string) bool {
+	part, _, _ = strings.Cut(part, ":")
+	return strings.TrimRight(part, ". ") == ".git" || part == "git~1"
 }
 
 // matchPath matches as .gitignore does: a pattern without a slash applies at any

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -42,6 +43,11 @@ func Clip(s string, maxBytes int) string {
 func FirstLine(text string, maxBytes int) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
 	return strings.Clone(Clip(line, maxBytes))
+}
+
+// OneLine is Clip for a message: runs of white space and control characters become one space.
+func OneLine(s string, maxBytes int) string {
+	return strings.Join(strings.FieldsFunc(Clip(s, maxBytes), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
 }
 
 // Nearest returns the known word that word most likely misspells, or "".

@@ -63,8 +63,7 @@ type textBlock struct {
 
 // TextResult returns a result that holds only text.
 func TextResult(text string) ToolResult {
-	block, _ := json.Marshal(textBlock{"text", text}) // two strings always encode
-	return ToolResult{Content: []json.RawMessage{block}}
+	return ToolResult{Content: []json.RawMessage{Encode(textBlock{"text", text})}}
 }
 
 // ErrorResult returns a failed result with a formatted message.

@@ -48,24 +48,6 @@ func (r *Repo) Finish(ctx context.Context, branch, from, snapshot, label string)
 	return b, nil
 }
 
-// noteStrays names in b's diffstat what it has changed since from, outside its owner's
-// write scope. Only the file tools keep to a scope; commands and external agents may not.
-func (r *Repo) noteStrays(ctx context.Context, b *task.Branch, from, owner string) error {
-	changed, err := r.git.list(ctx, "diff-tree", "-r", "-z", "--name-only", from, "refs/heads/"+b.Name, "--")
-	if strays := slices.DeleteFunc(changed, r.inScope); len(strays) > 0 {
-		b.Diffstat = withNote(b.Diffstat, "changed outside the %s's write scope: %s", owner, firstOf(strays))
-	}
-	return err
-}
-
-// inScope judges a path from the checkout's top.
-func (r *Repo) inScope(path string) bool {
-	rel, ok := strings.CutPrefix(path, r.prefix)
-	return ok && r.workspace.Rights.CanWrite(rel)
-}
-
-func firstOf(paths []string) string { return strings.Join(paths[:min(len(paths), 10)], ", ") }
-
 // commit puts the checkout's changes on the branch, and returns the paths of
 // those that it could not.
 func (w worktree) commit(ctx context.Context, message string) (left []string, err error) {

@@ -103,12 +103,12 @@ func readImage(file io.ReaderAt, size int64) (task.ToolResult, bool) {
 	if err != nil || !slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, mime) {
 		return task.ToolResult{}, false
 	}
-	block, err := json.Marshal(struct {
+	block := task.Encode(struct {
 		Type string `json:"type"`
 		MIME string `json:"mimeType"`
 		Data []byte `json:"data"`
 	}{"image", mime, data})
-	return task.ToolResult{Content: []json.RawMessage{block}}, err == nil
+	return task.ToolResult{Content: []json.RawMessage{block}}, true
 }
 
 // openFile opens a regular file. Opening a pipe or a device could block for good.

@@ -6,14 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
-
-	"mcp-agent-proxy/internal/task"
 )
 
 // A Repo is the git repository around a workspace. It keeps no state of its
@@ -131,119 +128,4 @@ func (r *Repo) Forget(ctx context.Context, runIDs ...string) error {
 		}
 	}
 	return err
-}
-
-// committable splits off the changes that no commit of ours may hold: denied
-// files, and repositories of their own.
-func (r *Repo) committable(all []change) (changes []change, others []string) {
-	for _, c := range all {
-		if strings.HasSuffix(c.path, "/") || !r.shares(c.path) {
-			others = append(others, c.path)
-		} else {
-			changes = append(changes, c)
-		}
-	}
-	return changes, others
-}
-
-// writeTree stores the tree of head ("" for none) with these changes of g's
-// checkout made to it. It uses an index of its own.
-func (r *Repo) writeTree(ctx context.Context, g git, head string, changes []change) (string, error) {
-	temp, err := os.MkdirTemp(r.dir, "index-")
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = os.RemoveAll(temp) }()
-	g = g.withIndex(filepath.Join(temp, "index"))
-	if head != "" {
-		if err := g.do(ctx, "read-tree", head); err != nil {
-			return "", err
-		}
-	}
-	var gone, present []string
-	for _, c := range changes {
-		if c.gone() {
-			gone = append(gone, c.path)
-		} else {
-			present = append(present, c.path)
-		}
-	}
-	if err := g.feed(gone).do(ctx, "update-index", "--force-remove", "-z", "--stdin"); err != nil {
-		return "", err
-	}
-	if err := g.feed(present).do(ctx, "update-index", "--add", "--remove", "--replace", "-z", "--stdin"); err != nil {
-		return "", err
-	}
-	return g.run(ctx, "write-tree")
-}
-
-// commitTree commits a tree on top of parents, of which "" is none. If that
-// would add nothing to a sole parent, it returns the parent.
-func (r *Repo) commitTree(ctx context.Context, tree, message string, parents ...string) (string, error) {
-	args := []string{"commit-tree", "--no-gpg-sign", tree}
-	var distinct []string
-	for _, parent := range parents {
-		if parent != "" && !slices.Contains(distinct, parent) {
-			distinct, args = append(distinct, parent), append(args, "-p", parent)
-		}
-	}
-	if len(distinct) == 1 {
-		if same, err := r.sameFiles(ctx, tree, distinct[0]); err != nil || same {
-			return distinct[0], err
-		}
-	}
-	g := r.git
-	g.input = strings.ReplaceAll(message, "\x00", "") + "\n"
-	return g.run(ctx, args...)
-}
-
-func (r *Repo) sameFiles(ctx context.Context, a, b string) (bool, error) {
-	out, err := r.git.run(ctx, "rev-parse", a+"^{tree}", b+"^{tree}")
-	treeA, treeB, _ := strings.Cut(out, "\n")
-	return treeA == treeB, err
-}
-
-// describe reports on a branch as against the snapshot.
-func (r *Repo) describe(ctx context.Context, branch, snapshot, label string) (*task.Branch, error) {
-	stat, err := r.git.run(ctx, "diff-tree", "-r", "--find-renames", "--stat=100", "--stat-graph-width=10", "--stat-count=20", snapshot, "refs/heads/"+branch, "--")
-	if err != nil {
-		return nil, err
-	}
-	b := &task.Branch{Label: label, Name: branch, Diffstat: stat}
-	if stat != "" {
-		b.Apply = r.applyCommand(snapshot, branch)
-	}
-	return b, nil
-}
-
-// applyCommand is not a merge or a cherry-pick: those refuse a checkout with
-// uncommitted changes to the same files, and a merge would commit the snapshot.
-func (r *Repo) applyCommand(from, branch string) string {
-	git := "git -C " + shellWord(r.git.dir)
-	return fmt.Sprintf("%s diff-tree -p --binary %s %s -- | %s apply --whitespace=nowarn", git, from, shellWord(branch), git)
-}
-
-// Tip returns a branch's commit, or "" if it cannot be found.
-func (r *Repo) Tip(ctx context.Context, branch string) string {
-	commit, _ := r.git.commit(ctx, "refs/heads/"+branch)
-	return commit
-}
-
-// ApplySince returns the command that applies what a branch has gained since it was at tip, if anything.
-func (r *Repo) ApplySince(ctx context.Context, branch, tip string) string {
-	if same, err := r.sameFiles(ctx, tip, "refs/heads/"+branch); same || err != nil {
-		return ""
-	}
-	return r.applyCommand(tip, branch)
-}
-
-// shellWord quotes s for the user's shell, if it needs that.
-func shellWord(s string) string {
-	switch {
-	case strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./") == "":
-		return s
-	case runtime.GOOS == "windows":
-		return `"` + s + `"`
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,7 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"mcp-agent-proxy/internal/atomicfile"
 	"mcp-agent-proxy/internal/proc"
+	"mcp-agent-proxy/internal/task"
 )
 
 // The records that lie beside a worktree's checkout.
@@ -149,15 +150,10 @@ func (w worktree) prepare(ctx context.Context, root string, setup []string) erro
 			bySetup[c.path] = w.fingerprint(c.path)
 		}
 	}
-	record, err := json.Marshal(bySetup)
-	if err != nil {
+	if err := os.WriteFile(filepath.Join(w.home, writtenFile), nil, 0o600); err != nil {
 		return err
 	}
-	ready := filepath.Join(w.home, readyFile)
-	if err := errors.Join(os.WriteFile(filepath.Join(w.home, writtenFile), nil, 0o600), os.WriteFile(ready+".new", record, 0o600)); err != nil {
-		return err
-	}
-	return os.Rename(ready+".new", ready)
+	return atomicfile.Write(filepath.Join(w.home, readyFile), task.Encode(bySetup))
 }
 
 // fingerprint tells whether a file has been touched, without reading it: setup

@@ -17,13 +17,13 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	"go.uber.org/zap"
 
 	"mcp-agent-proxy/internal/agent"
 	"mcp-agent-proxy/internal/proc"
 	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/wait"
 )
 
 // Together these fit in the time that the proxy has to shut down.
@@ -79,10 +79,7 @@ func run(ctx context.Context, x agent.External, rec *record) (end task.Completio
 	case <-p.Done():
 	case <-ctx.Done():
 		work.Go(s.cancel)
-		select {
-		case <-ended:
-		case <-time.After(cancelGrace):
-		}
+		wait.For(context.WithoutCancel(ctx), ended, cancelGrace)
 	}
 	p.Stop(stopGrace)
 	work.Wait()
@@ -106,14 +103,9 @@ func drain(stderr io.Reader, log *zap.Logger) string {
 		if err != nil {
 			return strings.Join(last, " | ")
 		}
-		if line := oneLine(string(raw), 300); line != "" {
+		if line := task.OneLine(string(raw), 300); line != "" {
 			log.Debug("stderr", zap.String("line", line))
 			last = append(last[max(len(last)-kept+1, 0):], line)
 		}
 	}
-}
-
-// oneLine makes the program's text fit for a message.
-func oneLine(text string, limit int) string {
-	return strings.Join(strings.FieldsFunc(task.Clip(text, limit), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
 }

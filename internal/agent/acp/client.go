@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"mcp-agent-proxy/internal/agent"
+	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -52,7 +53,7 @@ func (in *inbox) Read(p []byte) (int, error) {
 		var update struct{ Params sdk.SessionNotification }
 		switch method := gjson.GetBytes(line, "method").Str; {
 		case !json.Valid(line):
-			in.Log.Info("stdout", zap.String("line", oneLine(string(line), 300)))
+			in.Log.Info("stdout", zap.String("line", task.OneLine(string(line), 300)))
 		case method == sdk.ClientMethodSessionUpdate:
 			if json.Unmarshal(line, &update) == nil { // else it is of a kind that is newer than we are
 				_ = in.SessionUpdate(in.run, update.Params)

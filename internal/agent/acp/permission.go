@@ -101,7 +101,7 @@ func (c *client) checkPaths(paths []string, verb string, granted, write bool) er
 	}
 	for _, path := range paths {
 		if !c.Allows(c.run, path, write) {
-			return fmt.Errorf("the task may not %s %s", verb, oneLine(path, 200))
+			return fmt.Errorf("the task may not %s %s", verb, task.OneLine(path, 200))
 		}
 	}
 	return nil

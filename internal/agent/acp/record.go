@@ -3,7 +3,6 @@ package acp
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -89,7 +88,7 @@ func (r *record) advance(u sdk.ToolCallUpdate) *call {
 		c = &call{id: u.ToolCallId, thought: task.Clip(strings.TrimSpace(thought+"\n\n"+said), maxShown), began: time.Now()}
 		r.open = append(r.open, c)
 		title, _ := u.Title.Value()
-		r.tell(fmt.Sprintf("step %d: %s", r.steps+len(r.open), oneLine(title, 200)))
+		r.tell(fmt.Sprintf("step %d: %s", r.steps+len(r.open), task.OneLine(title, 200)))
 	}
 	if c.apply(u); c.status == sdk.ToolCallStatusCompleted || c.status == sdk.ToolCallStatusFailed {
 		r.finish(c)
@@ -176,8 +175,7 @@ func (r *record) missed() {
 func (r *record) intend(action string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	data, _ := json.Marshal(oneLine(action, 1000)) // a string always encodes
-	if err := r.append(task.Entry{Kind: intentKind, Data: data, Sync: true}); err != nil {
+	if err := r.append(task.Entry{Kind: intentKind, Data: task.Encode(task.OneLine(action, 1000)), Sync: true}); err != nil {
 		return fmt.Errorf("it changes things, and the run's journal could not be written first: %w", err)
 	}
 	return nil
@@ -194,7 +192,7 @@ func (r *record) endTurn(res sdk.PromptResponse) (answer string, whole bool) {
 	answer, r.remark = cmp.Or(said, r.remark), ""
 	step := task.Step{Thought: thought, Action: "answer", Observation: answer, DurationMS: took.Milliseconds()}
 	if res.StopReason != sdk.StopReasonEndTurn {
-		step.Action += " (" + oneLine(string(res.StopReason), 100) + ")"
+		step.Action += " (" + task.OneLine(string(res.StopReason), 100) + ")"
 	}
 	entry := agent.StepEntry(step)
 	if u := res.Usage; u != nil { // the session's totals, by the protocol's word

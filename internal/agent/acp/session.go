@@ -22,7 +22,6 @@ import (
 
 const (
 	startupTimeout = 2 * time.Minute // a launcher may have to download the program first
-	maxRepairs     = 2
 	codeLogin      = -32000
 )
 
@@ -63,7 +62,7 @@ func (s *session) converse(ctx context.Context, tools []sdk.McpServer) (end task
 		switch {
 		case err != nil:
 			return end, err
-		case text == "" && repairs == maxRepairs:
+		case text == "" && repairs == agent.MaxRepairs:
 			return end, errors.New("the external agent gave no answer; its steps show whether it was refused something that it needs")
 		case text == "":
 			prompt = agent.EmptyPrompt
@@ -76,7 +75,7 @@ func (s *session) converse(ctx context.Context, tools []sdk.McpServer) (end task
 			return task.Completion{Status: task.Completed, Text: string(value), Value: value}, nil
 		}
 		problem := task.Clip(err.Error(), 2000)
-		if repairs == maxRepairs {
+		if repairs == agent.MaxRepairs {
 			return task.Completion{Status: task.Failed, Text: text, BadAnswer: true,
 				Error: fmt.Sprintf("the answer does not match response_schema after %d repair turns: %s", repairs, problem)}, nil
 		}
@@ -108,7 +107,7 @@ func (s *session) open(ctx context.Context, tools []sdk.McpServer) error {
 		choice, offered := choose(options, sdk.SessionConfigOptionCategoryModel, want, bare)
 		if choice == nil {
 			return fmt.Errorf("the external agent has no model %q; name none, or one that it offers (%s)",
-				want, cmp.Or(oneLine(strings.Join(offered, ", "), 1000), "it offers no choice"))
+				want, cmp.Or(task.OneLine(strings.Join(offered, ", "), 1000), "it offers no choice"))
 		}
 		if options, err = s.set(ctx, choice); err != nil {
 			return err
@@ -177,7 +176,7 @@ func (s *session) prompt(ctx context.Context, text string) (string, error) {
 	case res.StopReason == sdk.StopReasonRefusal:
 		return "", errors.New("the external agent refused")
 	case res.StopReason != sdk.StopReasonEndTurn:
-		return "", fmt.Errorf("the external agent's turn was cut off (%s)", oneLine(string(res.StopReason), 100))
+		return "", fmt.Errorf("the external agent's turn was cut off (%s)", task.OneLine(string(res.StopReason), 100))
 	case !whole:
 		return "", fmt.Errorf("the external agent's answer was cut off at %d MB", maxText>>20)
 	}
@@ -206,7 +205,7 @@ func (s *session) explain(ctx context.Context, err error) error {
 		return errGone
 	case failure.Code == codeLogin:
 		return fmt.Errorf("the external agent needs a login (%s); log in with the program itself, or pass its key in agents.%s.acp.env",
-			oneLine(failure.Message, 300), s.Options.Profile)
+			task.OneLine(failure.Message, 300), s.Options.Profile)
 	}
-	return fmt.Errorf("the external agent failed: %s", oneLine(failure.Message+" "+string(failure.Data), 1000))
+	return fmt.Errorf("the external agent failed: %s", task.OneLine(failure.Message+" "+string(failure.Data), 1000))
 }

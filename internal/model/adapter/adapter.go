@@ -15,7 +15,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"regexp"
 	"sync/atomic"
 
 	"github.com/tidwall/gjson"
@@ -141,64 +140,3 @@ func (m *Model) exchange(ctx context.Context, c *Conversation, memo *model.Memo)
 	}
 	return nil, link.failure(ctx, errors.Join(garbled, err))
 }
-
-// finish keeps the promises of model.Turn, whatever the server sent.
-func (m *Model) finish(c *Conversation, turn *model.Turn, native any) (_ *model.Turn, err error) {
-	// Some servers call a turn complete that ran into the limit. On Responses, llama.cpp always does.
-	if n := len(turn.Calls); turn.Stop == model.Done && turn.Usage != nil && turn.Usage.OutputTokens >= c.MaxOutput &&
-		(*m.llama.Load() || n == 0 && turn.Text == "" || n > 0 && turn.Calls[n-1].Broken != "") {
-		turn.Stop = model.CutOff
-	}
-	turn.WindowFull = turn.Stop == model.CutOff && filledWindow(turn, c.MaxOutput)
-	turn.Blind, turn.Basic = c.blind, c.basic
-	if turn.Stop != model.Done {
-		turn.Calls = nil
-		return turn, nil
-	}
-	turn.API, turn.Origin = m.traits.Name, m.origin
-	if turn.Native, err = task.Marshal(native); err != nil {
-		return nil, &linkError{err: err, began: true}
-	}
-	return turn, nil
-}
-
-var (
-	saysRefused = regexp.MustCompile(`(?i)refus|content_filter|safety|sensitive|recitation|prohibited|block`)
-	saysDone    = regexp.MustCompile(`(?i)^(|stop.*|eos.*|end|end_turn|completed?|tool.(calls?|use)|function_call)$`)
-	saysLong    = regexp.MustCompile(`(?i)length|max_(output_)?tokens`)
-)
-
-// Stop reads why a turn ended. A reason that we do not know makes no answer whole.
-func Stop(reason string) (_ model.Stop, detail string) {
-	switch {
-	case saysDone.MatchString(reason):
-		return model.Done, ""
-	case saysRefused.MatchString(reason):
-		return model.Refused, reason
-	}
-	return model.CutOff, reason
-}
-
-// filledWindow reports whether the context window cut a turn off. Local servers
-// give the same reason as for the output limit, but stop well short of that. A
-// round count is more likely a cap of the server's own.
-func filledWindow(turn *model.Turn, limit int64) bool {
-	if turn.Usage == nil || !saysLong.MatchString(turn.Detail) {
-		return turn.Detail == "model_context_window_exceeded"
-	}
-	n := turn.Usage.OutputTokens
-	return n < limit*9/10 && n%1024 != 0 && n%1000 != 0
-}
-
-// Usage reads a reply's token counts, or returns nil if it has none.
-func Usage(usage gjson.Result, input, output string) *task.Usage {
-	if !usage.IsObject() {
-		return nil
-	}
-	u := task.Usage{InputTokens: max(usage.Get(input).Int(), 0), OutputTokens: max(usage.Get(output).Int(), 0)}
-	// Gemini counts reasoning only in the total.
-	u.OutputTokens = max(u.OutputTokens, usage.Get("total_tokens").Int()-u.InputTokens)
-	return &u
-}
-
-func validText(data []byte) string { return string(bytes.ToValidUTF8(data, []byte("\uFFFD"))) }

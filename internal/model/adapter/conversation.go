@@ -2,15 +2,10 @@ package adapter
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"mcp-agent-proxy/internal/model"
-	"mcp-agent-proxy/internal/task"
 )
 
 // maxID is the longest id of a call that every API takes.
@@ -140,54 +135,3 @@ func fitID(id string) string {
 
 // newID has nine letters and digits, the only form that Mistral's models take.
 func newID(seed string) string { return "c" + digest(seed) }
-
-// Accept repairs a call of the reply, once, before it enters the history. It
-// returns the call both as the agent knows the tool, and as it goes back to the API.
-func (c *Conversation) Accept(id, name, args string) (call, wire model.Call) {
-	for n := 0; id == "" || c.hasCall(id); n++ {
-		id = newID(fmt.Sprint(len(c.Messages), len(c.accepted), n))
-	}
-	c.accepted = append(c.accepted, id)
-
-	call = model.Call{ID: id, Name: name}
-	call.Args, call.Broken = parseArguments(args)
-	wire = model.Call{ID: id, Name: name, Args: call.Args}
-	if i := slices.IndexFunc(c.Tools, func(t Tool) bool { return t.Name == name }); i >= 0 {
-		call.Name, call.Args = c.Tools[i].original, c.Tools[i].restore(call.Args)
-	} else {
-		wire.Name = fitName(name)
-	}
-	return call, wire
-}
-
-func (c *Conversation) hasCall(id string) bool {
-	return slices.Contains(c.accepted, id) || slices.ContainsFunc(c.Messages, func(m model.Message) bool {
-		return slices.ContainsFunc(m.Results, func(r model.Result) bool { return r.CallID == id })
-	})
-}
-
-// parseArguments returns an object in any case: servers reject a history that holds anything else.
-func parseArguments(text string) (args json.RawMessage, broken string) {
-	if value := gjson.Parse(text); value.Type == gjson.String && json.Valid([]byte(text)) {
-		text = value.Str // encoded twice
-	}
-	text = strings.TrimSpace(text)
-	if text == "" || text == "null" {
-		return json.RawMessage("{}"), ""
-	}
-	if err := json.Unmarshal([]byte(text), &args); err != nil {
-		return json.RawMessage("{}"), fmt.Sprintf("its arguments are not valid JSON (%v): %s", err, task.Clip(text, 200))
-	}
-	if args[0] != '{' {
-		return json.RawMessage("{}"), "its arguments are not a JSON object: " + task.Clip(text, 200)
-	}
-	return args, ""
-}
-
-// Arguments reads a call's arguments, which should be a string but may be the object itself.
-func Arguments(value gjson.Result) string {
-	if value.Type == gjson.JSON {
-		return value.Raw
-	}
-	return value.String()
-}

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/tidwall/gjson"
 
@@ -189,7 +188,7 @@ func (m *Model) explain(ctx context.Context, err error) *model.Error {
 			advice = "check that the server is running, and " + address
 		}
 	}
-	e.Message = "model " + m.origin + ": " + task.Clip(printable(m.redact(what)), 1000)
+	e.Message = "model " + m.origin + ": " + task.OneLine(m.redact(what), 1000)
 	if advice != "" {
 		e.Message = strings.TrimSuffix(e.Message, ".") + "; " + advice
 	}
@@ -212,9 +211,4 @@ func (m *Model) redact(text string) string {
 		hide(pair[strings.IndexByte(pair, '=')+1:])
 	}
 	return text
-}
-
-// printable puts a server's words on one line, without control characters.
-func printable(text string) string {
-	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
 }

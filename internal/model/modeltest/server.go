@@ -25,11 +25,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/tidwall/gjson"
 
 	"mcp-agent-proxy/internal/model"
+	"mcp-agent-proxy/internal/wait"
 )
 
 // The APIs, as the config names them.
@@ -264,10 +264,7 @@ func (s *Server) play(r *Request) Reply {
 
 	reply := s.script(r)
 	if reply.Delay > 0 {
-		select {
-		case <-time.After(reply.Delay):
-		case <-r.Context.Done():
-		}
+		wait.Sleep(r.Context, reply.Delay)
 	}
 	if reply.Hold != nil {
 		select {

@@ -1,0 +1,88 @@
+package workspace
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// inside returns abs relative to dir, with slashes, if it is dir or below it.
+func inside(dir, abs string) (string, bool) {
+	rel, err := filepath.Rel(dir, abs)
+	return filepath.ToSlash(rel), err == nil && filepath.IsLocal(rel)
+}
+
+// foldCase makes paths equal that macOS takes for the same. On Windows,
+// filepath.Rel does that itself.
+func foldCase(path string) string {
+	if runtime.GOOS == "darwin" {
+		return strings.ToLower(path)
+	}
+	return path
+}
+
+// realPath resolves the symlinks of a path whose end need not exist yet. A
+// dangling link resolves to the file that writing through it would create.
+func realPath(path string) string {
+	rest := ""
+	for links := 0; links < 40; {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+			return filepath.Join(resolved, rest)
+		}
+		parent := filepath.Dir(path)
+		if target, err := os.Readlink(path); err == nil {
+			if path = target; !filepath.IsAbs(target) {
+				parent, _ = filepath.EvalSymlinks(parent) // it exists: the link is in it
+				path = filepath.Join(parent, target)
+			}
+			links++
+		} else if parent == path {
+			break
+		} else {
+			path, rest = parent, filepath.Join(filepath.Base(path), rest)
+		}
+	}
+	return filepath.Join(path, rest) // a loop, which opening will report
+}
+
+func realPaths(paths []string) (resolved []string) {
+	for i, path := range paths {
+		if path != "" && !slices.Contains(paths[:i], path) {
+			resolved = append(resolved, realPath(path))
+		}
+	}
+	return resolved
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func isCheckout(dir string) bool { return exists(filepath.Join(dir, ".git")) }
+
+// checkoutTop returns the nearest folder at or above dir that has a .git, or "".
+func checkoutTop(dir string) string {
+	for ; ; dir = filepath.Dir(dir) {
+		if isCheckout(dir) {
+			return dir
+		}
+		if dir == filepath.Dir(dir) {
+			return ""
+		}
+	}
+}
+
+// gitFolder returns the folder that a checkout's .git is, links to or, as a file, names.
+func gitFolder(top string) string {
+	dir := filepath.Join(top, ".git")
+	text, _ := os.ReadFile(dir) // fails for a folder
+	if named, ok := strings.CutPrefix(strings.TrimSpace(string(text)), "gitdir: "); ok {
+		if dir = named; !filepath.IsAbs(named) {
+			dir = filepath.Join(top, named)
+		}
+	}
+	return realPath(dir)
+}
