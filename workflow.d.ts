@@ -149,7 +149,7 @@ declare function pipeline<I, A>(items: Iterable<I>, first: Stage<I, I, A>): Prom
 declare function pipeline<I, A, B>(items: Iterable<I>, first: Stage<I, I, A>, second: Stage<A, I, B>): Promise<(B | null)[]>;
 declare function pipeline<I>(items: Iterable<I>, ...stages: Stage<any, I, unknown>[]): Promise<any[]>;
 
-/** Combines the branches of finished worktree tasks, by default all, into a new one. */
+/** Combines the branches of finished worktree tasks, by default all that completed, into a new one. */
 declare function merge(labels?: string[]): Promise<MergeResult>;
 
 /** Runs a saved workflow, which cannot itself call another. */

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dop251/goja"
 	"golang.org/x/text/collate"
+	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/language"
 )
 
@@ -35,7 +36,7 @@ func installBuiltins(vm *goja.Runtime) error {
 	}
 	return install(map[string]any{
 		"toUTF8":   func(s string) goja.ArrayBuffer { return vm.NewArrayBuffer([]byte(s)) },
-		"fromUTF8": func(b []byte) string { return strings.ToValidUTF8(string(b), "\ufffd") },
+		"fromUTF8": func(b []byte) (string, error) { return unicode.UTF8BOM.NewDecoder().String(string(b)) },
 		"toBase64": base64.StdEncoding.EncodeToString,
 		"fromBase64": func(s string) (goja.ArrayBuffer, error) {
 			b, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(s), ""), "="))

@@ -217,6 +217,7 @@ func TestBuiltins(t *testing.T) {
 		{name: "habits", source: "return [Object.groupBy([1, 2], n => n % 2), [1, 2].at(-1), (await Promise.allSettled([1]))[0].status, await Array.fromAsync([agent('a')]), 'a-a'.replaceAll('a', 'b')]", value: `[{"0":[2],"1":[1]},2,"fulfilled",["did a"],"b-b"]`},
 		{name: "structuredClone", source: "const a = {m: new Map([[1, [new Date(5)]]])}; a.a = a; const b = structuredClone(a); return [b !== a, b.a === b, b.m !== a.m, +b.m.get(1)[0]]", value: "[true,true,true,5]"},
 		{name: "encodings", source: "const bytes = new TextEncoder().encode('é'); return [bytes.length, new TextDecoder().decode(bytes), btoa('é!'), atob('6SE=')]", value: `[2,"é","6SE=","é!"]`},
+		{name: "decoding", source: "return new TextDecoder().decode(new Uint8Array([0xef, 0xbb, 0xbf, 65, 0xff, 0xff]))", value: "\"A\ufffd\ufffd\""},
 		{name: "locales", source: "return [(-1234567.891).toLocaleString(), (100).toLocaleString('en-US', {minimumFractionDigits: 2}), 'a10'.localeCompare('a9', undefined, {numeric: true}), 'a'.localeCompare('B'), 'a'.localeCompare('Á', 'en', {sensitivity: 'base'})]", value: `["-1,234,567.891","100.00",1,-1,0]`},
 	})
 }
