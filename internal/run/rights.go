@@ -115,14 +115,24 @@ func whyWithheld(cfg *config.Config, s *spec, t grant.Tool, top bool) error {
 		return fmt.Errorf("%s can change things, which this task's role, writeAuthority or worktree rules out", t.Name)
 	case verdict == grant.NoToken:
 		return fmt.Errorf("%s is not in the allowedTools of this token, under auth.tokens in the config", t.Name)
+	case t.Kind == grant.Writer && top && s.Terminal:
+		return fmt.Errorf("%s needs a write scope; start a run with --write-roots", t.Name)
 	case t.Kind == grant.Writer:
 		return fmt.Errorf("%s needs a write scope; give write_roots, within the config's runs.writeRoots", t.Name)
 	case !s.Terminal && !grant.Match(cfg.Runs.AllowedTools, t.Name, t.Read):
 		return fmt.Errorf("%s is beyond the config's runs.allowedTools; add it there, and name it in the call's allowed_tools", t.Name)
 	case top:
-		return fmt.Errorf("%s is not granted to this run; start one that names it in allowed_tools", t.Name)
+		return fmt.Errorf("%s is not granted to this run; start one that names it in %s", t.Name, s.toolsOption())
 	}
-	return fmt.Errorf("%s is not granted to the run above this task; name it in that call's allowed_tools", t.Name)
+	return fmt.Errorf("%s is not granted to the run above this task; name it in that call's %s", t.Name, s.toolsOption())
+}
+
+// toolsOption is where the caller of s names tools.
+func (s *spec) toolsOption() string {
+	if s.Terminal {
+		return "--allowed-tools"
+	}
+	return "allowed_tools"
 }
 
 // whyUnknown explains a pattern that matches no tool.

@@ -245,3 +245,14 @@ func TestASpentBudgetNamesTheSettingToRaise(t *testing.T) {
 		}
 	}
 }
+
+func TestAdviceAtTheTerminalNamesItsFlags(t *testing.T) {
+	e := newEngine(t, loadConfig(t, object{"commands": object{"test": object{"run": []string{"true"}}}}))
+	for tool, flag := range map[string]string{"write_file": "--write-roots", "command_test": "--allowed-tools"} {
+		id, err := e.StartWorkflow(t.Context(), user, WorkflowRequest{Script: "await tools." + tool + "()"})
+		check(t, err)
+		if r := await(t, e, id, task.Failed); !strings.Contains(r.Error, flag) {
+			t.Errorf("%s: %s", tool, r.Error)
+		}
+	}
+}

@@ -79,12 +79,12 @@ func (e *Engine) fleetNotes(cfg *config.Config, s *spec, top bool) (notes []stri
 			notes = append(notes, fmt.Sprintf("a worker lacked the server %q; add it to the workers' config", name))
 		}
 	}
-	withheld, how := map[string]int{}, "allowed_tools"
+	withheld, how := map[string]int{}, s.toolsOption()
 	if top { // tasks leave tools out on purpose
 		for _, t := range e.fleet.Current().Tools {
 			if t := upstreamOffer(cfg, t); s.Grant.Judge(t.Tool) == grant.Unlisted {
 				withheld[t.server]++
-				if !grant.Match(cfg.Runs.AllowedTools, t.Name, t.Read) {
+				if !s.Terminal && !grant.Match(cfg.Runs.AllowedTools, t.Name, t.Read) {
 					how = "allowed_tools, and in the config's runs.allowedTools"
 				}
 			}
@@ -103,9 +103,6 @@ func (e *Engine) fleetNotes(cfg *config.Config, s *spec, top bool) (notes []stri
 		}
 	}
 	if len(partly) > 0 {
-		if s.Terminal {
-			how = "--allowed-tools"
-		}
 		notes = append(notes, "tools withheld: "+task.Clip(strings.Join(partly, ", "), 400)+"; to grant some, name them in "+how)
 	}
 	return notes
