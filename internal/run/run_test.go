@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -254,5 +255,35 @@ func TestAdviceAtTheTerminalNamesItsFlags(t *testing.T) {
 		if r := await(t, e, id, task.Failed); !strings.Contains(r.Error, flag) {
 			t.Errorf("%s: %s", tool, r.Error)
 		}
+	}
+}
+
+func TestStepsAreAnnouncedInOrderAndWithoutWaitingForTheNext(t *testing.T) {
+	release := make(chan struct{})
+	server := modeltest.Start(t, func(r *modeltest.Request) modeltest.Reply {
+		switch {
+		case strings.Contains(r.Prompt, "the part"):
+			return modeltest.Reply{Text: "done", Hold: release}
+		case r.Turn == 1:
+			return modeltest.Use(delegateName, object{"prompt": "the part"})
+		}
+		return modeltest.Say("done")
+	})
+	e := newEngine(t, loadConfig(t, server.Config(modeltest.Chat, nil)))
+	id, err := e.StartAgent(t.Context(), user, AgentRequest{Options: task.Options{Prompt: "the whole"}})
+	check(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	defer cancel()
+	var got []string
+	check(t, e.Wait(ctx, user, id, func(p Progress) {
+		if p.Kind != task.StepEvent {
+			return
+		}
+		if got = append(got, p.Message); p.Label != "" {
+			close(release)
+		}
+	}))
+	if want := []string{"step 1: thinking", "step 1: delegate", "the part: step 1: thinking", "step 2: thinking"}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
 }
