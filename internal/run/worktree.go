@@ -56,7 +56,11 @@ func (d *driver) inWorktree(ctx context.Context) *result {
 		return failed(err)
 	}
 	if d.spec.External && prompted(d.history) {
-		return failed(fmt.Errorf("%w. Its worktree is kept in %s, on the branch %s", errPrompted, root, t.Branch))
+		err := fmt.Errorf("%w. Its worktree is kept in %s, on the branch %s", errPrompted, root, t.Branch)
+		if !d.top() {
+			err = fmt.Errorf("%w; a workflow commits and removes it as it ends", err)
+		}
+		return failed(err)
 	}
 
 	res := d.agentAt(ctx, root)
