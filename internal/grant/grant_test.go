@@ -40,7 +40,7 @@ func TestCanWrite(t *testing.T) {
 	g := Grant{Write: Scope{Roots: []string{"src"}, Files: []string{"go.mod"}}}
 	for rel, want := range map[string]bool{
 		"src/a.go": true, "go.mod": true,
-		"src2/a.go": false, "go.mod/x": false, "src/../a.go": false, "src/.git/hooks/x": false, "src/.env": false,
+		"src2/a.go": false, "go.mod/x": false, "src/../a.go": false, "src/.git/hooks/x": false, "src/.env": false, "src/.LFSconfig": false,
 	} {
 		if got := g.CanWrite(rel); got != want {
 			t.Errorf("CanWrite(%q) = %t, want %t", rel, got, want)

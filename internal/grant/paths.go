@@ -40,8 +40,12 @@ func (g Grant) CanRead(rel string) bool {
 	return !secret || len(g.DeniedPaths) > 0
 }
 
-// CanWrite reports whether the run may create, change or delete rel.
-func (g Grant) CanWrite(rel string) bool { return g.Write.Has(path.Clean(rel)) && g.CanRead(rel) }
+// CanWrite reports whether the run may create, change or delete rel. No scope
+// holds a .lfsconfig, which names the server that checking out a worktree contacts.
+func (g Grant) CanWrite(rel string) bool {
+	rel = path.Clean(rel)
+	return g.Write.Has(rel) && g.CanRead(rel) && !slices.Contains(components(rel), ".lfsconfig")
+}
 
 // Fold returns the form in which two spellings of one path are equal on any
 // file system: macOS and Windows ignore case, and macOS how accents are composed.
