@@ -91,7 +91,7 @@ func toolNames(cfg *config.Config) []string {
 	names := ownNames(cfg)
 	for _, server := range cfg.Servers {
 		if server.Prefix != "" && !server.Disabled {
-			names = append(names, server.Prefix+"__")
+			names = append(names, config.ToolSpelling(server.Prefix)+"__")
 		}
 	}
 	slices.Sort(names)

@@ -17,7 +17,7 @@ func newLogger(out io.Writer, level string, cmd *cobra.Command) (*zap.Logger, er
 	if _, ok := cmd.Annotations[daemon]; ok {
 		threshold = zap.InfoLevel
 	}
-	if level != "" && threshold.Set(level) != nil {
+	if level != "" && (threshold.Set(level) != nil || threshold > zap.ErrorLevel) {
 		return nil, usagef("--log-level %q: use debug, info, warn or error", level)
 	}
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
