@@ -163,7 +163,7 @@ type fileTemporal struct {
 	CAFile    text `json:"caFile,omitempty" jsonschema:"The certificate authority to trust."`
 	CertFile  text `json:"certFile,omitempty" jsonschema:"A client certificate."`
 	KeyFile   text `json:"keyFile,omitempty" jsonschema:"Its private key."`
-	Slots     int  `json:"slots,omitempty" min:"1" jsonschema:"Runs that one worker drives at a time."`
+	Slots     int  `json:"slots,omitempty" min:"1" jsonschema:"Agents that one worker drives at a time."`
 }
 
 type (

@@ -6,6 +6,8 @@ import (
 	"strings"
 )
 
+// Only Windows uses this file. It has no build tag, so that its tests run everywhere.
+
 // isBatch reports whether Windows runs the program through cmd.exe, as it does
 // the launchers that npm installs.
 func isBatch(program string) bool {
