@@ -64,9 +64,10 @@ func (t *tree) surveyWith(children func(pid int) []int) bool {
 func (t *tree) hasRun() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	before, known := t.spent, false
-	t.spent, known = cpuTime(t.members)
-	return !known || t.spent != before || t.members == nil
+	spent, known := cpuTime(t.members)
+	slept := known && spent == t.spent && t.members != nil
+	t.spent = spent
+	return !slept
 }
 
 func (t *tree) set(groups []int) {
