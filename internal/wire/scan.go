@@ -2,8 +2,6 @@ package wire
 
 import (
 	"bytes"
-	"encoding/binary"
-	"math/bits"
 )
 
 // maxDepth is encoding/json's limit on nesting.
@@ -98,48 +96,6 @@ func checkArray(b []byte, i, depth int) int {
 		}
 		i = skipSpace(b, i+1)
 	}
-}
-
-// special takes eight bytes of a string. The lowest bit set in the result lies in
-// the first of them that is a quote, a backslash or a control character.
-func special(word uint64) uint64 {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	// Flipping bit 1 turns a quote into 0x20 and keeps control characters below that.
-	return (((word ^ ones*2) - ones*0x21) | ((word ^ ones*'\\') - ones)) &^ word & highs
-}
-
-func checkString(b []byte, i int) int {
-	for i++; i < len(b); {
-		if i+8 <= len(b) {
-			found := special(binary.LittleEndian.Uint64(b[i:]))
-			if found == 0 {
-				i += 8
-				continue
-			}
-			i += bits.TrailingZeros64(found) >> 3
-		}
-		switch c := b[i]; {
-		case c == '"':
-			return i + 1
-		case c == '\\':
-			switch at(b, i+1) {
-			case 'n', '"', '\\', 't', 'r', '/', 'b', 'f':
-				i += 2
-			case 'u':
-				if i+6 > len(b) || !isHex(b[i+2]) || !isHex(b[i+3]) || !isHex(b[i+4]) || !isHex(b[i+5]) {
-					return -1
-				}
-				i += 6
-			default:
-				return -1
-			}
-		case c < ' ':
-			return -1
-		default:
-			i++
-		}
-	}
-	return -1
 }
 
 func checkNumber(b []byte, i int) int {
@@ -243,5 +199,3 @@ func at(b []byte, i int) byte {
 }
 
 func isDigit(c byte) bool { return c-'0' < 10 }
-
-func isHex(c byte) bool { return isDigit(c) || (c|0x20)-'a' < 6 }
