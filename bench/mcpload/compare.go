@@ -23,7 +23,7 @@ const (
 	peer      = "peer"
 )
 
-// compare measures every subject once a round, so that a slow spell of the machine hits them all alike.
+// compare starts every subject anew for each round, since the places that the system gives to its threads bear on a whole run.
 func compare(args []string) error {
 	flags := flag.NewFlagSet("compare", flag.ExitOnError)
 	binary := flags.String("proxy", "", "the mcp-agent-proxy binary")
@@ -32,7 +32,7 @@ func compare(args []string) error {
 	peerToken := flags.String("peer-token", "", "its bearer token")
 	rounds := flags.Int("rounds", 15, "runs of each subject")
 	each := flags.Duration("for", time.Second, "length of each load")
-	idle := flags.Duration("idle", 15*time.Second, "how long to watch an idle proxy, once")
+	idle := flags.Duration("idle", 30*time.Second, "how long to watch an idle proxy, once")
 	_ = flags.Parse(args) // exits on error
 	if *binary == "" || *rounds < 1 || (*peerCommand == "") != (*peerURL == "") {
 		return errors.New("compare needs -proxy and at least one round; -peer and -peer-url go together")
@@ -47,40 +47,43 @@ func compare(args []string) error {
 	}
 	defer os.RemoveAll(dir)
 
-	subjects := map[string]subject{direct: {command: []string{self, "upstream"}}}
-	for name, shape := range map[string]struct{ servers, tools int }{overStdio: {1, 1}, manyTools: {50, 100}, overHTTP: {1, 1}} {
-		if subjects[name], err = ourProxy(*binary, self, dir, shape.servers, shape.tools, name == overHTTP); err != nil {
+	subjects := []subject{{name: direct, command: []string{self, "upstream"}}}
+	for _, shape := range []struct {
+		name           string
+		servers, tools int
+	}{{overStdio, 1, 1}, {manyTools, 50, 100}, {overHTTP, 1, 1}} {
+		s, err := ourProxy(shape.name, *binary, self, dir, shape.servers, shape.tools)
+		if err != nil {
 			return err
 		}
+		subjects = append(subjects, s)
 	}
 	if *peerCommand != "" {
-		subjects[peer] = subject{command: []string{"sh", "-c", "exec " + *peerCommand}, env: append(os.Environ(), "MCPLOAD="+self), url: *peerURL, token: *peerToken}
+		subjects = append(subjects, subject{
+			name: peer, command: []string{"sh", "-c", "exec " + *peerCommand}, env: append(os.Environ(), "MCPLOAD="+self), url: *peerURL, token: *peerToken,
+		})
 	}
 
 	all := results{}
 	for round := range *rounds {
-		for _, name := range []string{direct, overStdio, manyTools, overHTTP, peer} {
-			s, ok := subjects[name]
-			if !ok {
-				continue
-			}
-			var rest time.Duration
-			if round == 0 && name == overStdio {
-				rest = *idle
-			}
-			r, err := s.measure(*each, rest)
-			if err != nil {
-				return fmt.Errorf("%s: %w", name, err)
-			}
-			fmt.Fprintf(os.Stderr, "round %d, %s: %+v\n", round+1, name, r)
-			all[name] = append(all[name], r)
+		var rest time.Duration
+		if round == 0 {
+			rest = *idle
+		}
+		reports, err := measure(subjects, *each, rest)
+		if err != nil {
+			return err
+		}
+		for i, s := range subjects {
+			fmt.Fprintf(os.Stderr, "round %d, %s: %+v\n", round+1, s.name, reports[i])
+			all[s.name] = append(all[s.name], reports[i])
 		}
 	}
 	return all.print(os.Stdout, *idle)
 }
 
 // ourProxy sets the product up with default settings, in a home of its own.
-func ourProxy(binary, self, dir string, servers, tools int, http bool) (subject, error) {
+func ourProxy(name, binary, self, dir string, servers, tools int) (subject, error) {
 	home, err := os.MkdirTemp(dir, "home")
 	if err != nil {
 		return subject{}, err
@@ -99,12 +102,13 @@ func ourProxy(binary, self, dir string, servers, tools int, http bool) (subject,
 	}
 	config := filepath.Join(home, "config.json")
 	s := subject{
+		name:    name,
 		command: []string{binary, "serve", "--config", config, "--state-dir", home},
 		env:     []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")},
 		token:   rand.Text(),
 		tools:   servers * tools,
 	}
-	if http {
+	if name == overHTTP {
 		free, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			return subject{}, err
@@ -168,7 +172,7 @@ func (all results) print(w io.Writer, idle time.Duration) error {
 	}
 	fmt.Fprintf(out, "stdio: private part of the resident memory (MB)\t%.1f\t\t\t\t\n", all.median(overStdio, func(r report) float64 { return r.IdleOwnMB }))
 	if idle > 0 {
-		fmt.Fprintf(out, "stdio: CPU in %v idle (ms; one run)\t%.0f\t\t\tnone, in ticks of 10\t\n", idle, all[overStdio][0].IdleCPUMS)
+		fmt.Fprintf(out, "stdio: CPU in %v idle (ms; one run)\t%.1f\t\t\tnone to speak of\t\n", idle, all[overStdio][0].IdleCPUMS)
 	}
 	return out.Flush()
 }
