@@ -182,15 +182,15 @@ func (c *Catalog) addTools(cfg *config.Config, server string, n *namer) {
 	// A pattern may name a tool as its server does, or with the prefix. A slash is no special character in a name.
 	matches := func(patterns []string, e entry, read bool) bool {
 		return len(patterns) > 0 && (slices.Contains(patterns, e.name) || grant.Match(patterns, e.name, read) ||
-			grant.Match(patterns, clean(e.name), read) || grant.Match(patterns, space+clean(e.name), read))
+			grant.Match(patterns, config.ToolSpelling(e.name), read) || grant.Match(patterns, space+config.ToolSpelling(e.name), read))
 	}
 	isRead := func(e entry) bool { return e.readOnly && !e.openWorld || matches(spec.ReadOnlyTools, e, false) }
 	var entries []entry
 	for _, e := range c.offers[server].lists[tools].all() {
 		if matches(spec.ExcludeTools, e, isRead(e)) {
-			c.withheld[space+clean(e.name)] = fmt.Sprintf("is in mcpServers.%s.excludeTools", server)
+			c.withheld[space+config.ToolSpelling(e.name)] = fmt.Sprintf("is in mcpServers.%s.excludeTools", server)
 		} else if spec.IncludeTools != nil && !matches(spec.IncludeTools, e, isRead(e)) {
-			c.withheld[space+clean(e.name)] = fmt.Sprintf("is not in mcpServers.%s.includeTools", server)
+			c.withheld[space+config.ToolSpelling(e.name)] = fmt.Sprintf("is not in mcpServers.%s.includeTools", server)
 		} else {
 			entries = append(entries, e)
 		}
@@ -198,7 +198,7 @@ func (c *Catalog) addTools(cfg *config.Config, server string, n *namer) {
 	for i, name := range c.publish(tools, server, entries, n) {
 		e := entries[i]
 		t := Tool{
-			Name: name, Wanted: space + clean(e.name), Server: server, Original: e.name, Description: e.description, InputSchema: e.schema,
+			Name: name, Wanted: space + config.ToolSpelling(e.name), Server: server, Original: e.name, Description: e.description, InputSchema: e.schema,
 			ReadOnly: e.readOnly || isRead(e), Read: isRead(e), Idempotent: e.idempotent,
 		}
 		// A deny holds for the name in full, too, so that no shortening gets around it.

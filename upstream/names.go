@@ -5,49 +5,39 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"mcp-agent-proxy/internal/config"
 )
 
 const (
-	// maxName leaves room for the prefix that an editor adds.
-	maxName = 46
 	// A name that must be cut keeps at least keptPrefix characters of its prefix.
 	keptPrefix = 22
 	separator  = "__"
 )
-
-// clean replaces the characters that some model APIs refuse in a name.
-func clean(name string) string {
-	return strings.Map(func(c rune) rune {
-		if c == '-' || c >= '0' && c <= '9' || c >= 'A' && c <= 'Z' || c >= 'a' && c <= 'z' {
-			return c
-		}
-		return '_'
-	}, name)
-}
 
 // namespace returns what the names of a server with a prefix begin with.
 func namespace(prefix string) string {
 	if prefix == "" {
 		return ""
 	}
-	return clean(prefix) + separator
+	return config.ToolSpelling(prefix) + separator
 }
 
 // hashedName depends on nothing but its arguments, so it is the same on every start.
 func hashedName(server, space, name string) string {
 	sum := sha256.Sum256([]byte(server + "\x00" + name))
 	suffix := fmt.Sprintf("_%x", sum[:4])
-	room := maxName - len(suffix)
-	if keep := max(keptPrefix, room-len(separator)-len(clean(name))); len(space)-len(separator) > keep {
+	room := config.MaxToolName - len(suffix)
+	if keep := max(keptPrefix, room-len(separator)-len(config.ToolSpelling(name))); len(space)-len(separator) > keep {
 		space = space[:keep] + separator
 	}
-	stem := space + clean(name)
+	stem := space + config.ToolSpelling(name)
 	return stem[:min(len(stem), room)] + suffix
 }
 
 // Hashed returns a name for t in a list where its own is taken.
 func (t Tool) Hashed() string {
-	return hashedName(t.Server, strings.TrimSuffix(t.Wanted, clean(t.Original)), t.Original)
+	return hashedName(t.Server, strings.TrimSuffix(t.Wanted, config.ToolSpelling(t.Original)), t.Original)
 }
 
 // A namer gives out the names of one list. Servers come to it in an order that
@@ -71,19 +61,19 @@ func newNamer(reserved ...string) *namer {
 func (n *namer) assign(server, space string, originals []string, known bool) (names, aliases []string) {
 	wanted := map[string]int{}
 	for _, original := range originals {
-		wanted[clean(original)]++
+		wanted[config.ToolSpelling(original)]++
 	}
 	within := func(name string) func(string) bool {
 		return func(space string) bool { return strings.HasPrefix(name, space) }
 	}
 	for _, original := range originals {
-		name, alias := space+clean(original), ""
+		name, alias := space+config.ToolSpelling(original), ""
 		if slices.ContainsFunc(n.spaces, within(name)) {
 			alias = hashedName(server, space, original)
 		}
 		// A name that an unseen server may yet claim would change hands then.
-		if len(name) > maxName || n.taken[name] || slices.ContainsFunc(n.unseen, within(name)) ||
-			clean(original) != original && wanted[clean(original)] > 1 {
+		if len(name) > config.MaxToolName || n.taken[name] || slices.ContainsFunc(n.unseen, within(name)) ||
+			config.ToolSpelling(original) != original && wanted[config.ToolSpelling(original)] > 1 {
 			name = hashedName(server, space, original)
 			for salt := server; n.taken[name] || wanted[strings.TrimPrefix(name, space)] > 0; {
 				salt += "\x00"

@@ -148,7 +148,7 @@ func (t *stdio) send(k *call, m wire.Message) error {
 	t.mu.Lock()
 	if k != nil {
 		// A request that a dying process swallows would have an unknown outcome.
-		if k.sent.Sub(t.lastSent) >= checkAfter && (wait.Ready(t.process.Done()) || isBeingKilled(t.process.Pid())) {
+		if !k.crowded && k.sent.Sub(t.lastSent) >= checkAfter && (wait.Ready(t.process.Done()) || isBeingKilled(t.process.Pid())) {
 			t.shut = true
 			wait.Wake(t.broken)
 		}

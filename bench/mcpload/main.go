@@ -27,8 +27,6 @@ func main() {
 		err = serveUpstream(os.Args[2:])
 	case "stdio", "http":
 		err = measureCommand(mode, os.Args[2:])
-	case "ab":
-		err = ab(os.Args[2:])
 	case "compare":
 		err = compare(os.Args[2:])
 	default:

@@ -8,6 +8,7 @@ import (
 
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/proc"
+	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/upstream"
 )
 
@@ -32,7 +33,7 @@ func (e *exam) server(status upstream.Status, spec config.Server) {
 	case spec.Problem != "":
 		e.addProblem("server", name, Fail, spec.Problem, "correct its entry")
 	case status.State == upstream.Ready:
-		e.add("server", name, OK, fmt.Sprintf("ready, with %d tools", status.Tools), "")
+		e.add("server", name, OK, "ready, with "+task.Count(status.Tools, "tool"), "")
 	case status.State == upstream.NeedsLogin && hasCredentials(spec):
 		fail("it refuses the credentials in its entry", `renew the token under its "headers"`)
 	case status.State == upstream.NeedsLogin:

@@ -3,7 +3,6 @@ package install
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"path"
 	"reflect"
@@ -11,6 +10,7 @@ import (
 
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/config/doc"
+	"mcp-agent-proxy/internal/task"
 )
 
 func (j *job) adopt(ctx context.Context, ours *file, trials *trials) error {
@@ -175,7 +175,7 @@ func (j *job) move(c *candidate, cut doc.Cut, ours *file) {
 	}
 	ours.private, ours.gains = true, true
 	j.receipt.Moved = append(j.receipt.Moved, m)
-	if m.Detail = fmt.Sprintf("%d tools", len(c.trial.Tools)); c.Entry.Disabled {
+	if m.Detail = task.Count(len(c.trial.Tools), "tool"); c.Entry.Disabled {
 		m.Detail = "disabled, as it was"
 	}
 	j.report.Moved = append(j.report.Moved, m.Server)
