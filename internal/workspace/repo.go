@@ -84,8 +84,8 @@ func (r *Repo) locked(ctx context.Context, do func() error) error {
 func snapshotRef(runID string) string { return "refs/mcp-agent-proxy/snapshots/" + runID }
 
 // Snapshot returns a commit of the checkout as it was when first asked for this
-// run: HEAD plus the uncommitted files, other than ignored and denied ones and
-// those whose filter is off. A denied file that HEAD tracks stays as it is in
+// run: HEAD plus the uncommitted files, other than ignored, denied and hidden ones
+// and those whose filter is off. A denied file that HEAD tracks stays as it is in
 // HEAD, so that no branch deletes it, and Worktree leaves it off the disk.
 func (r *Repo) Snapshot(ctx context.Context, runID string) (commit string, err error) {
 	err = r.locked(ctx, func() error {
@@ -98,7 +98,8 @@ func (r *Repo) Snapshot(ctx context.Context, runID string) (commit string, err e
 		}
 		changes, err := r.git.changes(ctx, "")
 		if err == nil {
-			changes, err = r.git.withoutFiltered(ctx, changes)
+			// People hide an edit so that it is never committed: it is often a password.
+			changes, err = r.git.withoutFiltered(ctx, slices.DeleteFunc(changes, change.hidden))
 		}
 		if err != nil {
 			return err

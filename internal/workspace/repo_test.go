@@ -257,18 +257,18 @@ func TestChangesThatABranchCannotCarryAreRefused(t *testing.T) {
 
 func TestEditsHiddenFromGitStatus(t *testing.T) {
 	t.Parallel()
-	p := newRepo(t, files{"skipped": "1\n", "assumed": "1\n", "sparse": "1\n", "deleted": "1\n", ".env": "OLD"})
+	p := newRepo(t, files{"skipped": "1\n", "assumed": "1\n", "sparse": "1\n", "deleted": "1\n", "work": "1\n", ".env": "OLD"})
 	p.git("update-index", "--skip-worktree", "skipped", "sparse", ".env")
 	p.git("update-index", "--assume-unchanged", "assumed", "deleted")
-	p.write(files{"skipped": "2\n", "assumed": "2\n", ".env": "NEW_KEY"})
+	p.write(files{"skipped": "MY_KEY\n", "assumed": "MY_KEY\n", ".env": "NEW_KEY"})
 	p.run("rm", "sparse", "deleted")
 	s := p.session()
 	w := s.begin("b")
-	w.holds(files{"skipped": "2\n", "assumed": "2\n", "sparse": "1\n", "deleted": absent, ".env": absent})
-	w.git("update-index", "--assume-unchanged", "skipped")
-	w.write(files{"skipped": "3\n"})
+	w.holds(files{"skipped": "1\n", "assumed": "1\n", "sparse": "1\n", "deleted": "1\n", ".env": absent})
+	w.git("update-index", "--assume-unchanged", "work")
+	w.write(files{"work": "3\n"})
 	s.apply(s.end("b"))
-	p.holds(files{"skipped": "3\n", "assumed": "2\n"})
+	p.holds(files{"work": "3\n", "skipped": "MY_KEY\n", "assumed": "MY_KEY\n"})
 	p.mentions(p.git("log", "-p", "b"), "!KEY")
 }
 
