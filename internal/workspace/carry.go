@@ -32,10 +32,15 @@ func (v *view) checkCarried(ctx context.Context, rel string) error {
 		probe += "/file" // git objects only to what lies inside a submodule
 	}
 	g, err := openGit(ctx, v.dir, v.Environ)
-	if err == nil {
-		err = g.do(ctx, "check-ignore", "--quiet", "--", probe)
+	if err != nil {
+		return err
 	}
-	switch {
+	if _, encoded, err := g.splitFiltered(ctx, []change{{" M", rel}}, g.decoders); err != nil {
+		return err
+	} else if len(encoded) > 0 {
+		return refuse("it is stored through a git filter, which does not run here")
+	}
+	switch err = g.do(ctx, "check-ignore", "--quiet", "--", probe); {
 	case err == nil && original != v.dir && exists(filepath.Join(original, rel)):
 		return refuse("git ignores it, and the user's checkout has a copy of its own")
 	case err == nil, exitCode(err) == 1: // new and ignored, or not ignored

@@ -60,6 +60,12 @@ func (w worktree) commit(ctx context.Context, message string) (left []string, er
 		return nil, err
 	}
 	changes, left = w.committable(changes)
+	// Applying the branch would decode these, although they were never encoded.
+	changes, unencoded, err := g.splitFiltered(ctx, changes, g.decoders)
+	if err != nil {
+		return nil, err
+	}
+	left = append(left, unencoded...)
 	index, err := g.index(ctx)
 	if err != nil {
 		return nil, err

@@ -21,6 +21,7 @@ type git struct {
 
 	overrides  []string // arguments that keep the user's filters and merge drivers from running
 	filtersOff []string // the names of those filters
+	decoders   []string // those of them that would change a file as it is checked out
 }
 
 func openGit(ctx context.Context, dir string, environ []string) (git, error) {

@@ -99,7 +99,7 @@ func (r *Repo) Snapshot(ctx context.Context, runID string) (commit string, err e
 		changes, err := r.git.changes(ctx, "")
 		if err == nil {
 			// People hide an edit so that it is never committed: it is often a password.
-			changes, err = r.git.withoutFiltered(ctx, slices.DeleteFunc(changes, change.hidden))
+			changes, _, err = r.git.splitFiltered(ctx, slices.DeleteFunc(changes, change.hidden), r.git.filtersOff)
 		}
 		if err != nil {
 			return err

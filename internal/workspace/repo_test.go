@@ -285,7 +285,7 @@ func TestFiltersAndMergeDriversDoNotRun(t *testing.T) {
 	mark, lfs := filepath.Join(t.TempDir(), "ran"), filepath.Join(t.TempDir(), "git-lfs")
 	p.check(os.WriteFile(lfs, []byte("#!/bin/sh\nexec tr a-z n-za-m\n"), 0o755))
 	for key, value := range map[string]string{
-		"filter.own.clean": "sh helper.sh", "filter.own.smudge": "sh helper.sh", "filter.own.required": "true", "merge.own.driver": "sh helper.sh",
+		"filter.own.clean": "sh helper.sh", "filter.own.smudge": "cat", "filter.own.required": "true", "merge.own.driver": "sh helper.sh",
 		"filter.lfs.clean": lfs + " clean -- %f", "filter.lfs.smudge": lfs + " smudge -- %f",
 	} {
 		p.git("config", key, value)
@@ -310,6 +310,28 @@ func TestFiltersAndMergeDriversDoNotRun(t *testing.T) {
 	p.holds(files{"a.txt": "x\n-\n-\nx\n"})
 	p.mentions(p.git("log", "-p", "merged"), "!SECRET", "+nop")
 	p.at("/").holds(files{mark: absent})
+}
+
+// Committed as written, such a file would be in the clear on the branch, and garbled by applying that.
+func TestAFileThatAFilterDecodesStaysOffTheBranch(t *testing.T) {
+	t.Parallel()
+	p := newRepo(t, files{".gitattributes": "vault/* filter=cipher\n"})
+	p.git("config", "filter.cipher.clean", "tr a-z n-za-m")
+	p.git("config", "filter.cipher.smudge", "tr a-z n-za-m")
+	p.write(files{"vault/old": "one\n"})
+	p.commitAll("add a vault")
+	s := p.session()
+	w := s.begin("b")
+	for _, path := range []string{"vault/old", "vault/new"} {
+		w.refuses("write_file", args{"path": path, "content": "secret\n"}, "git filter")
+	}
+	w.write(files{"vault/old": "secret\n", "vault/new": "secret\n", "plain": "work\n"}) // as a command may
+	b := s.end("b")
+	p.mentions(b.Diffstat, "could not be committed", "vault/old, vault/new")
+	p.mentions(p.git("log", "-p", "b"), "!secret")
+	s.apply(b)
+	p.holds(files{"vault/old": "one\n", "vault/new": absent, "plain": "work\n"})
+	w.holds(files{"vault/new": "secret\n"})
 }
 
 func TestSixteenAtOnceThenMerge(t *testing.T) {
