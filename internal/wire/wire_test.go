@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -150,5 +151,23 @@ func TestHeadersMirrorTheBody(t *testing.T) {
 	}
 	if h.Set("Mcp-Param-Absent", ""); CheckHeaders(h, m, schema) == nil {
 		t.Error("a header without its argument was accepted")
+	}
+}
+
+// The string checker reads eight bytes at a time, so each byte is tried at each place of a word, and in each state.
+func TestValidAgreesOnEveryByteOfAString(t *testing.T) {
+	for _, lead := range []string{``, `\n`} {
+		for _, state := range []string{``, `\`, `\u`, `\u0`, `\u00`, `\u000`} {
+			for place := range 17 {
+				for c := range 256 {
+					for _, tail := range []string{`"`, `0000000000000000"`, `,"00000000000000"`} {
+						data := []byte(`["` + lead + strings.Repeat("x", place) + state + string([]byte{byte(c)}) + tail + `]`)
+						if got := Valid(data); got != json.Valid(data) {
+							t.Fatalf("Valid(%q) = %v", data, got)
+						}
+					}
+				}
+			}
+		}
 	}
 }
