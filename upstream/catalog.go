@@ -179,9 +179,13 @@ func (c *Catalog) publish(kind listKind, server string, entries []entry, n *name
 
 func (c *Catalog) addTools(cfg *config.Config, server string, n *namer) {
 	spec, space := cfg.Servers[server], c.spaces[server]
+	// A hashed name stands for its tool whether or not it is the published one just now. No glob is tried on it, as it could fit the hash.
+	hasHashed := func(patterns []string, e entry) bool {
+		return len(patterns) > 0 && slices.Contains(patterns, hashedName(server, space, e.name))
+	}
 	// A pattern may name a tool as its server does, or with the prefix. A slash is no special character in a name.
 	matches := func(patterns []string, e entry, read bool) bool {
-		return len(patterns) > 0 && (slices.Contains(patterns, e.name) || grant.Match(patterns, e.name, read) ||
+		return len(patterns) > 0 && (slices.Contains(patterns, e.name) || hasHashed(patterns, e) || grant.Match(patterns, e.name, read) ||
 			grant.Match(patterns, config.ToolSpelling(e.name), read) || grant.Match(patterns, space+config.ToolSpelling(e.name), read))
 	}
 	isRead := func(e entry) bool { return e.readOnly && !e.openWorld || matches(spec.ReadOnlyTools, e, false) }
@@ -203,7 +207,7 @@ func (c *Catalog) addTools(cfg *config.Config, server string, n *namer) {
 		}
 		// A deny holds for the name in full, too, so that no shortening gets around it.
 		spellings := []string{name, t.Wanted, spec.Prefix + separator + e.name}
-		if slices.ContainsFunc(spellings, func(s string) bool { return grant.Match(cfg.DeniedTools, s, t.Read) }) {
+		if hasHashed(cfg.DeniedTools, e) || slices.ContainsFunc(spellings, func(s string) bool { return grant.Match(cfg.DeniedTools, s, t.Read) }) {
 			c.withheld[name] = "is denied by deniedTools in the proxy's config"
 			continue
 		}

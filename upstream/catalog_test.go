@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -187,6 +188,35 @@ func TestLongAndCollidingNames(t *testing.T) {
 
 		r.start(entries, M{"deniedTools": []string{"my_s__" + long + "1"}})
 		equal(t, "tools after a deny by the full name", r.status("my s").Tools, 4)
+
+		// A user copies the name that the editor shows, or showed while "a" was away.
+		entries["my s"]["excludeTools"] = []string{"my_s__" + long[:31] + "_464ad4bd"}
+		r.start(entries, M{"deniedTools": slices.DeleteFunc(strings.Fields(without), func(name string) bool { return !strings.HasPrefix(name, "own_") })})
+		equal(t, "tools after an exclusion by the hashed name", r.status("my s").Tools, 4)
+		equal(t, "tools after a deny by an earlier name", r.status("b").Tools, 1)
+		delete(entries["my s"], "excludeTools")
+		entries["my s"]["includeTools"] = []string{"my_s__x_y_3a43e285"}
+		r.start(entries)
+		equal(t, "tools after an inclusion by the hashed name", r.status("my s").Tools, 1)
+	})
+}
+
+func TestReservedNameIsHashedWhicheverServersAreUp(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.reserved = func(*config.Config) []string { return []string{"ours"} }
+		a, b := r.site(&fake{Name: "a", Tools: plainTools("ours")}), r.site(&fake{Name: "b", Tools: plainTools("ours")})
+		entries := servers{"a": a.entry("prefix", ""), "b": b.entry("prefix", "")}
+		ofA, ofB := hashedName("a", "", "ours"), hashedName("b", "", "ours")
+		a.away.Store(true)
+		equal(t, "names without a", toolNames(r.start(entries).Current()), ofB)
+		a.away.Store(false)
+		pass(time.Minute)
+		equal(t, "owners", textOf(r.call(ofA, "{}"))+textOf(r.call(ofB, "{}")), "ab")
+		_, err := r.try("ours", "{}")
+		fails(t, err, ErrNotFound)
+
+		equal(t, "names after a deny of one", toolNames(r.start(entries, M{"deniedTools": []string{ofA}}).Current()), ofB)
+		equal(t, "names after a deny of the plain name", toolNames(r.start(entries, M{"deniedTools": []string{"ours"}}).Current()), "")
 	})
 }
 
