@@ -42,7 +42,7 @@ type outcome struct {
 }
 
 func (c *conn) newCall() *call {
-	k := &call{id: c.lastID.Add(1), settled: make(chan outcome, 1)}
+	k := &call{id: c.s.lastID.Add(1), settled: make(chan outcome, 1)}
 	k.offset.Store(math.MaxInt64)
 	return k
 }

@@ -155,6 +155,92 @@ func TestAbandonedCallEndsWithItsProcess(t *testing.T) {
 	equal(t, "calls that arrived", f.count("tools/call ask"), 2)
 }
 
+func TestAbandonedCallOfAServerWithoutSessionsOutlastsItsConn(t *testing.T) {
+	t.Parallel()
+	for name, outage := range map[string]bool{"idle": false, "after an outage": true} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T, r *rig) {
+				s := r.site(&fake{})
+				s.shared = true
+				r.start(servers{"s": s.entry()})
+				ann, bob := &client{name: "ann", capabilities: asks}, &client{name: "bob", capabilities: asks}
+				_, cancel := r.begin(ann, "s__sleep", `{"after":"9h"}`)
+				pass(0)
+				first := r.Current().byName["s"].conn.Load()
+				id := first.inFlight(func(*call) bool { return true })[0].id
+				cancel()
+				if pass(0); outage {
+					first.lose(errors.New("went away"))
+				}
+				pass(2 * defaultCallTimeout)
+				for range 2 {
+					contains(t, r.callAs(bob, "s__ask", standalone), "refused")
+				}
+				equal(t, "what bob heard", bob.all(), "")
+				equal(t, "the same client", r.callAs(ann, "s__ask", standalone), `{"by":"ann"}`)
+				equal(t, "on the call's own stream", r.callAs(bob, "s__ask", onItsStream), `{"by":"bob"}`)
+				equal(t, "a new conn", r.Current().byName["s"].conn.Load() != first, outage)
+
+				r.Current().byName["s"].conn.Load().receive(jsonf(`{"jsonrpc":"2.0","id":%d,"result":{}}`, id), nil)
+				equal(t, "after its late answer", r.callAs(bob, "s__ask", standalone), `{"by":"bob"}`)
+			})
+		})
+	}
+}
+
+func TestProgressOfAnEarlierConnFitsNoLaterCall(t *testing.T) {
+	legacySite(t, func(t *testing.T, r *rig, s *site, ann, bob *client) {
+		// Each call is the first of its conn. A bridge that serves all sessions with one process would go on with ann's.
+		begin := func(caller Caller) (*conn, int64) {
+			go r.Forward(t.Context(), wire.MethodCallTool, raw(`{"name":"s__sleep","arguments":{"after":"1m"},"_meta":{"progressToken":1}}`), caller)
+			pass(0)
+			c := r.Current().byName["s"].conn.Load()
+			return c, c.inFlight(func(*call) bool { return true })[0].id
+		}
+		first, id := begin(ann)
+		first.lose(errors.New("went away"))
+		pass(time.Second)
+		begin(bob)
+		for token := range id + 1 {
+			s.announce(wire.NotifyProgress, fmt.Sprintf(`{"progressToken":%d,"progress":1}`, token))
+		}
+		pass(0)
+		equal(t, "what bob heard", bob.all(), "")
+	})
+}
+
+func TestLogThatItsResultHasOvertaken(t *testing.T) {
+	legacySite(t, func(t *testing.T, r *rig, s *site, ann, bob *client) {
+		overtaken := func(text string) {
+			r.callAs(ann, "s__echo", "{}")
+			s.announce(wire.NotifyMessage, fmt.Sprintf(`{"level":"info","data":%q}`, text))
+			pass(0)
+		}
+		overtaken("alone")
+		contains(t, ann.all(), "alone")
+		equal(t, "logs told to all", len(r.told(wire.NotifyMessage)), 0)
+
+		r.begin(bob, "s__sleep", `{"after":"1m"}`)
+		pass(0)
+		overtaken("beside another")
+		equal(t, "what bob heard", bob.all(), "")
+		equal(t, "a question, which holds back its result", r.callAs(bob, "s__ask", standalone), `{"by":"bob"}`)
+
+		pass(time.Second)
+		s.announce(wire.NotifyMessage, `{"level":"info","data":"later"}`)
+		pass(0)
+		contains(t, bob.all(), "later")
+	})
+}
+
+func TestLateLogOfAModernServerIsNotToldToAll(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.start(servers{"s": r.site(&fake{Modern: true}).entry()})
+		r.Current().byName["s"].conn.Load().receive([]byte(`{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info"}}`), nil)
+		equal(t, "logs told to all", len(r.told(wire.NotifyMessage)), 0)
+	})
+}
+
 func TestQuestionOutlivesTheWrongCall(t *testing.T) {
 	legacySite(t, func(t *testing.T, r *rig, _ *site, ann, _ *client) {
 		// As in the proxy, a question that rides on a call ends with it.

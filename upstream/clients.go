@@ -28,6 +28,9 @@ func (f *Fleet) SetSoleCaller(caller Caller) {
 	}
 }
 
+// isShared reports whether the process may have several clients, of which one could be mistaken for another.
+func (f *Fleet) isShared() bool { return f.sole.Load() == nil }
+
 func (f *Fleet) soleCaller() Caller {
 	if caller := f.sole.Load(); caller != nil {
 		return *caller

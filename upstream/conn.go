@@ -40,7 +40,6 @@ type conn struct {
 	cancel  context.CancelCauseFunc
 	work    sync.WaitGroup
 
-	lastID    atomic.Int64
 	answers   atomic.Int64  // counts responses: each is a sign of life
 	suspect   chan struct{} // asks for a probe now
 	wantRoots atomic.Bool   // the server has asked for roots
@@ -52,6 +51,7 @@ type conn struct {
 	mu           sync.Mutex
 	calls        map[int64]*call
 	strays       []stray
+	answered     map[string]*call              // each client's latest, for overtakeTime
 	questions    map[string]context.CancelFunc // the server's requests, by wire.Key
 	elicitations map[string]Caller             // who was sent to a URL, by elicitationId
 	ending       bool                          // spawn starts nothing more
@@ -61,7 +61,7 @@ func (s *server) newConn() *conn {
 	c := &conn{
 		id: s.f.conns.Add(1), s: s,
 		closed: make(chan struct{}), retired: make(chan struct{}), gone: make(chan struct{}), suspect: make(chan struct{}, 1),
-		calls: map[int64]*call{}, questions: map[string]context.CancelFunc{}, elicitations: map[string]Caller{},
+		calls: map[int64]*call{}, answered: map[string]*call{}, questions: map[string]context.CancelFunc{}, elicitations: map[string]Caller{},
 		session: session{turn: make(chan struct{}, 1), following: map[string]func(){}},
 	}
 	c.agreed.Store(&agreement{})
@@ -121,6 +121,9 @@ func (c *conn) live() {
 	c.mu.Unlock()
 	c.cancel(c.err)
 	c.work.Wait()
+	for _, k := range c.inFlight(func(k *call) bool { return k.offset.Load() <= read }) {
+		c.noteStray(k) // for a conn that inherits them
+	}
 
 	c.mu.Lock()
 	left := c.calls

@@ -12,7 +12,7 @@ const maxQuestions = 1024
 
 // receiveQuestion relays a request of the server to the client whose call caused it.
 func (c *conn) receiveQuestion(m wire.Message, via *call) {
-	from := c.attribute(via)
+	from := c.attribute(via, false) // a call waits for the answer, so it has not ended
 	key := wire.Key(m.ID)
 	ctx, cancel := context.WithCancel(c.ctx)
 	c.mu.Lock()
@@ -64,7 +64,7 @@ func (c *conn) answer(ctx context.Context, m wire.Message, from origin) (result 
 	if sole := c.s.f.soleCaller(); sole != nil && (from.idle || m.Method == wire.MethodListRoots || len(from.calls) > 1 && from.calls[0].caller.ID() == sole.ID()) {
 		return ask(sole)
 	}
-	if from.doubted != nil {
+	if from.doubted != nil && !c.isSessionless() {
 		if refusal := wire.CheckQuestion(from.doubted.Capabilities(), m.Method, m.Params); refusal != nil {
 			return nil, refusal
 		}

@@ -43,6 +43,7 @@ func callID(id raw) int64 {
 func (c *conn) receiveResponse(m wire.Message, via *call) {
 	c.answers.Add(1)
 	id := callID(m.ID)
+	c.noteAnswered(id)
 	if m.Error == nil {
 		if !c.settle(id, m.Result, nil) {
 			c.dropStray(id)
@@ -146,10 +147,10 @@ func (c *conn) receiveNotification(m wire.Message, via *call) {
 			caller.Notify(m.Method, m.Params)
 		}
 	default:
-		switch from := c.attribute(via); {
+		switch from := c.attribute(via, true); {
 		case len(from.calls) > 0:
 			from.calls[0].caller.Notify(m.Method, m.Params)
-		case from.idle && m.Method == wire.NotifyMessage:
+		case from.idle && m.Method == wire.NotifyMessage && !(c.agreed.Load().modern && c.s.f.isShared()): // a modern log is always some call's
 			c.s.f.emit(Change{Kind: Logged, Method: m.Method, Params: m.Params, Server: c.s.name})
 		case c.s.log.Core().Enabled(zap.DebugLevel):
 			c.s.log.Debug("a notification is no one client's", zap.String("params", c.s.quote(m.Params)))

@@ -280,6 +280,7 @@ type site struct {
 	closed   chan struct{}
 	away     atomic.Bool
 	session  atomic.Int32 // the only one that it knows
+	shared   bool         // it keeps no sessions, so all its clients are one to it
 	hook     atomic.Pointer[func(http.ResponseWriter, *http.Request, wire.Message) bool]
 	open     sync.Map // of net.Conn
 	requests []time.Time
@@ -353,6 +354,7 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer end()
 	session := r.Header.Get(wire.HeaderSession)
 	switch {
+	case s.shared:
 	case m.Method == wire.MethodInitialize:
 		w.Header().Set(wire.HeaderSession, fmt.Sprint(s.session.Add(1)))
 	case s.Modern && session == "":

@@ -46,6 +46,7 @@ type server struct {
 	conn   atomic.Pointer[conn] // the latest that was ready
 	latest atomic.Pointer[conn] // ready or not
 	offer  atomic.Pointer[offer]
+	lastID atomic.Int64 // of all its conns, so that late news of one's call fits no call of the next
 
 	cacheMu sync.Mutex // orders changes of offer, and guards saved
 	saved   *offer     // what the cache holds

@@ -36,6 +36,25 @@ func (c *conn) noteStray(k *call) {
 	c.strays = append(c.strays, s)
 }
 
+// isSessionless reports whether the server cannot tell this conn from another, so that its strays would not end with it.
+func (c *conn) isSessionless() bool {
+	t, ok := c.t.(*streamable)
+	return ok && t.sessionID.Load() == nil
+}
+
+// inheritStrays takes over those of the conn before, if the server may speak of them on this one.
+func (c *conn) inheritStrays(before *conn) {
+	if before == nil || !before.isSessionless() || !c.isSessionless() {
+		return
+	}
+	before.mu.Lock()
+	strays := slices.Clone(before.strays)
+	before.mu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.strays = strays
+}
+
 // dropStray forgets a call whose answer has come after all.
 func (c *conn) dropStray(id int64) {
 	c.mu.Lock()
@@ -47,7 +66,7 @@ func (c *conn) dropStray(id int64) {
 
 // hasStrays reports whether the server may be at work on a stray that is not the given client's.
 func (c *conn) hasStrays(except string) bool {
-	if c.s.f.sole.Load() != nil { // there is no other client to mistake for it
+	if !c.s.f.isShared() {
 		return false
 	}
 	c.mu.Lock()

@@ -110,6 +110,7 @@ func (c *conn) prepare(ctx context.Context) error {
 		agreed := c.agreed.Load()
 		o.instructions, o.hasResources = agreed.instructions, agreed.can("resources")
 	})
+	c.inheritStrays(c.s.conn.Load())
 	c.listen(ctx)
 	rounds := c.relistAll(0)
 	select {
