@@ -217,3 +217,21 @@ func TestOnlyTheClientsWordCancels(t *testing.T) {
 		})
 	}
 }
+
+// A handshake that waited as a list does would use up the list's time, and leave it without the server's tools.
+func TestTheFirstListWaitsForAServerAndTheHandshakeDoesNot(t *testing.T) {
+	t.Parallel()
+	r, s := newRig(t, ""), newServer(t, "a", legacy)
+	s.mu.Lock() // keeps it from starting
+	r.servers = append(r.servers, s)
+	r.reconfigure("")
+	lists := map[*testClient]string{}
+	for _, k := range kinds {
+		c := r.connect(k, `{}`)
+		lists[c] = c.start("tools/list", `{}`)
+	}
+	s.mu.Unlock()
+	for c, id := range lists {
+		expect(t, c.await("id", id), "result.tools.#.name", `["a__echo","a__play","own"]`)
+	}
+}
