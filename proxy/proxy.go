@@ -84,7 +84,7 @@ func New(o Options) *Proxy {
 		fleet:      o.Fleet,
 		tools:      o.Tools,
 		log:        o.Log,
-		info:       task.Encode(implementation{Name: "mcp-agent-proxy", Version: o.Version}),
+		info:       task.Encode(implementation{Name: upstream.Name, Version: o.Version}),
 		started:    time.Now(),
 		askTimeout: 10 * time.Minute,
 		seed:       maphash.MakeSeed(),

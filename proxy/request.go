@@ -12,6 +12,7 @@ import (
 	"mcp-agent-proxy/internal/grant"
 	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/wire"
+	"mcp-agent-proxy/upstream"
 )
 
 // A client is where a message came from, as its transport knows it.
@@ -55,12 +56,24 @@ func (p *Proxy) accept(c client, m wire.Message) *request {
 		r.ctx, r.cancel = context.WithCancelCause(p.ctx)
 		return r
 	}
-	r.caller = c.session.id
+	if r.caller = c.session.id; r.modern && r.isRelayed() {
+		r.caller = p.newCallerID()
+	}
 	r.ctx, r.cancel = context.WithCancelCause(c.session.ctx)
 	if r.refused == nil {
 		r.refused = c.session.track(r)
 	}
 	return r
+}
+
+// isRelayed reports whether a modern request on stdio comes through another proxy, which names itself when it opens.
+// That proxy trusts a question in a result to be that call's, so we must not take its calls for one client's.
+func (r *request) isRelayed() bool {
+	if r.msg.Method == wire.MethodDiscover && r.header == nil && wire.String(wire.Get(r.meta, wire.MetaClientInfo, "name")) == upstream.Name {
+		r.session.relays.Store(true)
+		r.p.fleet.SetShared()
+	}
+	return r.session.relays.Load()
 }
 
 // readParams finds the request's target and era, and what a modern one says of its client.

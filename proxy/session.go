@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mcp-agent-proxy/internal/grant"
@@ -23,7 +24,8 @@ type session struct {
 	id       string // tells clients apart for upstream; not the Mcp-Session-Id
 	ctx      context.Context
 	end      context.CancelCauseFunc
-	listener *listener // registered by initialize
+	listener *listener   // registered by initialize
+	relays   atomic.Bool // the client is a proxy like this one, whose modern requests may each be another client's
 
 	mu           sync.Mutex
 	revision     string // "" before initialize

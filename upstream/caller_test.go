@@ -53,7 +53,7 @@ func TestQuestionsGoToTheirCallerOrNobody(t *testing.T) {
 func TestQuestionOfAnAbandonedCallGoesToNobodyElse(t *testing.T) {
 	t.Parallel()
 	for _, after := range []time.Duration{5 * time.Second, 2 * lingerTime, defaultCallTimeout - time.Second, 3 * defaultCallTimeout} {
-		for _, how := range []string{"cancelled", "cancelled by a run", "cut off"} {
+		for _, how := range []string{"cancelled", "cancelled by a run", "cut off", "acknowledged"} {
 			t.Run(fmt.Sprint(how, " ", after), func(t *testing.T) {
 				legacySite(t, func(t *testing.T, r *rig, s *site, ann, bob *client) {
 					var owner Caller = ann
@@ -64,7 +64,12 @@ func TestQuestionOfAnAbandonedCallGoesToNobodyElse(t *testing.T) {
 					if pass(time.Second); how == "cut off" {
 						s.hangUp()
 					}
+					c := r.Current().byName["s"].conn.Load()
+					calls := c.inFlight(func(*call) bool { return true })
 					cancel()
+					if pass(0); how == "acknowledged" { // as Python's SDK does, whether or not the work has stopped
+						c.receive(jsonf(`{"jsonrpc":"2.0","id":%d,"error":{"code":0,"message":"Request cancelled"}}`, calls[0].id), nil)
+					}
 					pass(after)
 					r.callAs(bob, "s__log", `{"standalone":true}`)
 					s.announce(wire.NotifyMessage, `{"level":"info"}`)
@@ -91,7 +96,7 @@ func TestWhatClearsAnAbandonedCall(t *testing.T) {
 			id = c.inFlight(func(*call) bool { return true })[0].id
 			cancel()
 			pass(2 * lingerTime)
-			contains(t, r.callAs(bob, "s__ask", standalone), "refused", "never answered")
+			contains(t, r.callAs(bob, "s__ask", standalone), "refused", "may still be running")
 			return id
 		}
 		c.receive(jsonf(`{"jsonrpc":"2.0","id":%d,"result":{}}`, abandon()), nil)

@@ -28,6 +28,9 @@ func (f *Fleet) SetSoleCaller(caller Caller) {
 	}
 }
 
+// SetShared undoes SetSoleCaller: the one client has turned out to speak for several.
+func (f *Fleet) SetShared() { f.sole.Store(nil) }
+
 // isShared reports whether the process may have several clients, of which one could be mistaken for another.
 func (f *Fleet) isShared() bool { return f.sole.Load() == nil }
 

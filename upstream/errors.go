@@ -17,7 +17,7 @@ import (
 // Why a connection ended, where that decides what happens next.
 var (
 	errStopped     = errors.New("was stopped, because the config changed or the proxy is shutting down")
-	errStrays      = errors.New("was restarted to end calls that were abandoned and never answered, so that its questions can reach clients again")
+	errStrays      = errors.New("was restarted to end calls that were abandoned and may still have been running, so that its questions can reach clients again")
 	errSessionLost = errors.New("has forgotten the session")
 )
 

@@ -61,8 +61,8 @@ type Fleet struct {
 func NewFleet(o Options) *Fleet {
 	version := cmp.Or(o.Version, "unknown")
 	f := &Fleet{
-		log: cmp.Or(o.Log, zap.NewNop()), reserved: o.Reserved, onCall: o.OnCall, id: rand.Text(), userAgent: "mcp-agent-proxy/" + version,
-		info:          wire.Object(wire.With("name", wire.Quote("mcp-agent-proxy")), wire.With("version", wire.Quote(version))),
+		log: cmp.Or(o.Log, zap.NewNop()), reserved: o.Reserved, onCall: o.OnCall, id: rand.Text(), userAgent: Name + "/" + version,
+		info:          wire.Object(wire.With("name", wire.Quote(Name)), wire.With("version", wire.Quote(version))),
 		dial:          (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 		wallClock:     func() time.Time { return time.Now().Round(0) },
 		stale:         make(chan struct{}, 1),

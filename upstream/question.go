@@ -69,8 +69,8 @@ func (c *conn) answer(ctx context.Context, m wire.Message, from origin) (result 
 			return nil, refusal
 		}
 		c.hindered.Store(true)
-		return nil, wire.CannotAsk(m.Method, "no client can be asked for %s: it may come from another client's call that was abandoned and never answered; "+
-			"call again, since the proxy restarts the server once it is idle and such calls have had their callTimeout of %v", m.Method, c.s.callTimeout())
+		return nil, wire.CannotAsk(m.Method, "no client can be asked for %s: it may come from another client's call that was abandoned and may still be running; "+
+			"call again when such calls have had another %v (mcpServers.%s.callTimeout) and the server is idle, as the proxy then restarts it", m.Method, c.s.callTimeout(), c.s.name)
 	}
 	err = wire.CannotAsk(m.Method, "no client can be asked for %s: the calls in flight, with those that were abandoned, are not those of exactly one client", m.Method)
 	for _, k := range from.calls {

@@ -55,16 +55,18 @@ func (c *conn) receiveResponse(m wire.Message, via *call) {
 	} else if id == 0 {
 		c.s.noise("an error about no request", []byte(m.Error.Message))
 	}
-	if m.Error.Code == wire.CodeURLElicitation {
-		if k := c.find(id); k != nil {
-			for elicitation := range wire.Elements(wire.Get(m.Error.Data, "elicitations")) {
-				c.noteElicitation(elicitation, k.caller)
-			}
+	c.mu.Lock()
+	k := c.calls[id]
+	cancelled := k != nil && !k.givenUp.IsZero()
+	c.mu.Unlock()
+	if cancelled { // some servers acknowledge that with an error at once, and may work on
+		c.noteStray(k)
+	} else if k != nil && m.Error.Code == wire.CodeURLElicitation {
+		for elicitation := range wire.Elements(wire.Get(m.Error.Data, "elicitations")) {
+			c.noteElicitation(elicitation, k.caller)
 		}
 	}
-	if !c.settle(id, nil, m.Error) {
-		c.dropStray(id)
-	}
+	c.settle(id, nil, m.Error)
 }
 
 // receiveNoise logs what is no message, and sees that no call waits in vain for an answer that was in it.

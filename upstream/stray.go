@@ -8,7 +8,7 @@ import (
 // maxStrays bounds the strays that one conn remembers.
 const maxStrays = 1024
 
-// A stray is a call that nobody waits for any more, and that its server has not answered. A server
+// A stray is a call that nobody waits for any more, and that has had no result. A server
 // need not stop on a cancellation, nor say that it has, so the call may ask or log for as long as the conn lasts.
 type stray struct {
 	id     int64
@@ -16,7 +16,7 @@ type stray struct {
 	due    time.Time // by then it has had the time that any call gets
 }
 
-// noteStray remembers a call that is about to leave the books without its answer.
+// noteStray remembers a call that is about to leave the books without a result.
 func (c *conn) noteStray(k *call) {
 	if k.ours || c.agreed.Load().modern { // a modern server asks only in results, and is silent on a cancelled call
 		return
@@ -55,7 +55,7 @@ func (c *conn) inheritStrays(before *conn) {
 	c.strays = strays
 }
 
-// dropStray forgets a call whose answer has come after all.
+// dropStray forgets a call whose result has come after all.
 func (c *conn) dropStray(id int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -20,6 +20,9 @@ import (
 
 type raw = json.RawMessage
 
+// Name is what the proxy calls itself to servers and clients.
+const Name = "mcp-agent-proxy"
+
 // The kinds of failure, for errors.Is. An error that is none of these is the
 // context's, or a *wire.Error: the server's own answer.
 var (
