@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -80,7 +81,10 @@ func TestHealAfterKill(t *testing.T) {
 func TestHealLeavesNoOrphans(t *testing.T) {
 	t.Parallel()
 	// The launcher and its worker ignore SIGTERM, and outlive their stdin.
-	const launcher = `trap '' TERM HUP; sleep 300 & echo $! > "$1"; "$0"; wait`
+	launcher, workers := `trap '' TERM HUP; sleep 300 & echo $! > "$1"; "$0"; wait`, 1
+	if runtime.GOOS == "linux" { // and so does a daemon, which has left the launcher's session and has no parent
+		launcher, workers = strings.Replace(launcher, `"$0"`, `(setsid sleep 300 & echo $! >> "$1"); "$0"`, 1), 2
+	}
 	type scene struct {
 		*harness.Setup
 		proxy    *harness.Process
@@ -101,12 +105,17 @@ func TestHealLeavesNoOrphans(t *testing.T) {
 			session := setup.Connect()
 			pid := readyPid(t, session, "s")
 			text, _ := os.ReadFile(pidFile)
-			worker, _ := strconv.Atoi(strings.TrimSpace(string(text)))
-			if !testenv.Alive(worker) {
-				t.Fatalf("the worker %q is not running", text)
+			tree := []int{pid}
+			for field := range strings.FieldsSeq(string(text)) {
+				if worker, _ := strconv.Atoi(field); testenv.Alive(worker) {
+					tree = append(tree, worker)
+				}
+			}
+			if len(tree) != 1+workers {
+				t.Fatalf("the workers %q are not all running", text)
 			}
 			end(scene{setup, session.Process, pid})
-			awaitEnd(t, pid, worker)
+			awaitEnd(t, tree...)
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"runtime"
@@ -55,9 +56,11 @@ type stdio struct {
 func startStdio(c *conn) (*stdio, error) {
 	s := c.s
 	spec := s.settings()
-	process, err := proc.Start(proc.Spec{Command: spec.Command, Args: spec.Args, Dir: spec.Cwd, Env: s.environ})
+	process, err := proc.Start(proc.Spec{Command: spec.Command, Args: spec.Args, Dir: spec.Cwd, Env: s.environ, EndDaemons: true})
 	if errors.Is(err, exec.ErrNotFound) {
 		return nil, fmt.Errorf("cannot start: %w; install it, or set mcpServers.%s.command to its full path", err, s.name)
+	} else if errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("cannot start: %w; make it executable, or name its interpreter as mcpServers.%s.command", err, s.name)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot start: %w", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os/exec"
 	"slices"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -15,14 +16,24 @@ import (
 
 // guardianScript reads lines that each list every live process group. The
 // kernel closes its stdin when we die, even by SIGKILL, and it then ends the
-// groups of the last line. A shell does this in about a megabyte, where a
-// second copy of this program would take many.
+// groups of the last line, and the daemons that marked would find. Its arguments
+// are markKey and ourStart; without them it ends no daemon.
+// A shell does this in about a megabyte, where a second copy of this program would take many.
 const guardianScript = `trap '' HUP INT TERM
 while read -r line; do groups=$line; done
 [ -n "$groups" ] || exit 0
-for g in $groups; do kill -TERM "-$g"; done
-sleep 1
-for g in $groups; do kill -KILL "-$g"; done`
+key=$1 since=$2
+daemons() {
+	for p in /proc/[0-9]*; do
+		read -r stat <"$p/stat" && set -- ${stat##*) } && [ "${20}" -ge "$since" ] &&
+			grep -qF "` + markName + `=${key:?}-" "$p/environ" && echo "${p#/proc/}"
+	done
+}
+for signal in TERM KILL; do
+	for g in $groups; do kill "-$signal" "-$g"; done
+	for pid in $(daemons); do kill "-$signal" "$pid"; done
+	[ $signal = KILL ] || sleep 1
+done`
 
 // guardian is shared by all trees. Its shell runs only while there is a group to watch.
 var guardian watcher
@@ -96,7 +107,7 @@ func (w *watcher) publish() {
 // processes all end with it, so children run unguarded there.
 func (w *watcher) start() {
 	cmd := &exec.Cmd{
-		Path: "/bin/sh", Args: []string{"sh", "-c", guardianScript, "guardian"},
+		Path: "/bin/sh", Args: []string{"sh", "-c", guardianScript, "guardian", markKey, strconv.FormatInt(ourStart(), 10)},
 		Dir: "/", Env: []string{"PATH=/usr/bin:/bin:/run/current-system/sw/bin"},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // out of reach of a signal to our group
 	}

@@ -2,8 +2,9 @@
 //
 // A Process stands for a whole tree: the program and whatever it starts. The
 // tree ends on Stop, and also when this process dies, however it dies. On Unix
-// that takes process groups and one guardian for all trees; on Windows, a job
-// object for each. Environ decides what a child may see of our environment.
+// that takes process groups, marks for daemons, and one guardian for all trees;
+// on Windows, a job object for each. Environ decides what a child may see of
+// our environment.
 package proc
 
 import (
@@ -11,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"sync"
@@ -33,6 +35,9 @@ type Spec struct {
 	Args    []string
 	Dir     string
 	Env     []string // the child's whole environment; nil is an empty one
+	// EndDaemons extends the tree, on Linux, to the daemons that it starts. That adds
+	// a variable to Env, and a search of all processes to Stop. Windows needs neither.
+	EndDaemons bool
 }
 
 // A Process is a running program and its descendants. Its owner must call
@@ -75,7 +80,10 @@ func Start(s Spec) (*Process, error) {
 	p := &Process{Stdin: inW, Stdout: outR, Stderr: errR, cmd: cmd, done: make(chan struct{})}
 	if err = errors.Join(err1, err2, err3); err == nil {
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = inR, outW, errW
-		p.tree, err = startTree(cmd)
+		p.tree, err = startTree(cmd, s.EndDaemons)
+	}
+	if errors.Is(err, fs.ErrNotExist) { // though LookPath has found it
+		err = fmt.Errorf("%s needs an interpreter that is missing; check its first line, which must not end in CRLF", path)
 	}
 	if err != nil {
 		closeAll(inW, outR, errR)

@@ -185,6 +185,10 @@ func TestFindingTheProgram(t *testing.T) {
 			t.Errorf("%+v printed %q", s, out)
 		}
 	}
+	os.WriteFile(filepath.Join(dir, "crlf"), []byte("#!/bin/sh\r\n"), 0o755)
+	if _, err := Start(Spec{Command: "./crlf", Dir: dir}); err == nil || !strings.Contains(err.Error(), "CRLF") {
+		t.Errorf("a script saved on Windows: %v", err)
+	}
 	t.Chdir(dir)
 	for _, s := range []Spec{{Command: "my tool", Env: []string{"PATH=.:"}}, {Command: filepath.Join(dir, "none")}} {
 		if _, err := Start(s); !errors.Is(err, exec.ErrNotFound) {

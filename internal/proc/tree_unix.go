@@ -17,24 +17,31 @@ const surveyEvery = 2 * time.Second
 
 // A tree is the process groups of one program and its descendants.
 type tree struct {
+	mark string // in the environment of its daemons; "" if those may live on
+
 	mu      sync.Mutex
 	groups  []int // those that had a member at the last survey
 	members []int // the groups' leaders and their descendants, at the last survey
 	spent   int64 // their CPU time when hasRun last looked
+	daemons []int // the marked processes that were asked to terminate, and live
 }
 
 func command(path string, args []string) (*exec.Cmd, error) {
 	return &exec.Cmd{Path: path, Args: append([]string{path}, args...)}, nil
 }
 
-func startTree(cmd *exec.Cmd) (*tree, error) {
+func startTree(cmd *exec.Cmd, withDaemons bool) (*tree, error) {
+	t := new(tree)
+	if withDaemons {
+		t.mark = newMark()
+		cmd.Env = append(cmd.Env, t.mark)
+	}
 	// A session, not just a group: a background group that prompts on our
 	// terminal would be suspended for good, where this one gets an error.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	t := new(tree)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.set([]int{cmd.Process.Pid})
@@ -56,7 +63,8 @@ func (t *tree) surveyWith(children func(pid int) []int) bool {
 		}
 	}
 	t.set(groups)
-	return len(groups) > 0
+	t.daemons = slices.DeleteFunc(t.daemons, func(pid int) bool { return syscall.Kill(pid, 0) != nil })
+	return len(groups)+len(t.daemons) > 0
 }
 
 // hasRun reports whether a member may have run since the last call. A tree that
@@ -87,8 +95,16 @@ func (t *tree) kill() {
 }
 
 func (t *tree) signal(sig syscall.Signal) {
+	found := marked(t.mark)
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.daemons = nil
+	for _, pid := range found {
+		// Not its group: a program that was running already may have been handed the environment for a child.
+		if g, err := syscall.Getpgid(pid); err == nil && !slices.Contains(t.groups, g) && syscall.Kill(pid, sig) == nil {
+			t.daemons = append(t.daemons, pid)
+		}
+	}
 	for _, g := range t.groups {
 		_ = syscall.Kill(-g, sig) // fails only for a group that has ended, or is not ours to end
 	}

@@ -57,7 +57,7 @@ func run(ctx context.Context, x agent.External, rec *record) (end task.Completio
 		return end, fmt.Errorf("serve tools to the external agent: %w", err)
 	}
 	defer tools.close()
-	p, err := proc.Start(proc.Spec{Command: x.Command, Args: x.Args, Dir: x.Dir, Env: x.Env})
+	p, err := proc.Start(proc.Spec{Command: x.Command, Args: x.Args, Dir: x.Dir, Env: x.Env, EndDaemons: true})
 	if errors.Is(err, exec.ErrNotFound) {
 		return end, fmt.Errorf("start the external agent: %w; install it, or set agents.%s.acp.command to its full path", err, x.Options.Profile)
 	} else if err != nil {
