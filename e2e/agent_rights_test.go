@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,7 +16,6 @@ import (
 	"mcp-agent-proxy/e2e/harness"
 	"mcp-agent-proxy/internal/model/modeltest"
 	"mcp-agent-proxy/internal/testenv"
-	"mcp-agent-proxy/upstream"
 )
 
 func TestAgentChangesNothingByDefault(t *testing.T) {
@@ -220,7 +220,7 @@ func TestAgentAndEditorReachToolsThatAreNamedLikeOurs(t *testing.T) {
 	lab.WriteFile("a", "ours")
 
 	// The editor has no read_file of ours, so there the server's keeps its name.
-	hashed := func(name string) string { return upstream.Tool{Server: "l", Wanted: name, Original: name}.Hashed() }
+	hashed := func(name string) string { return fmt.Sprintf("%s_%.4x", name, sha256.Sum256([]byte("l\x00"+name))) }
 	for published, original := range map[string]string{hashed("run_agent"): "run_agent", hashed("agent_wary"): "agent_wary", "read_file": "read_file"} {
 		if !slices.Contains(lab.ToolNames(), published) || lab.MustCall(published, nil).Text != "the server's "+original {
 			t.Errorf("%s is not the server's %s among %v", published, original, lab.ToolNames())

@@ -202,12 +202,13 @@ func (c *Catalog) addTools(cfg *config.Config, server string, n *namer) {
 	for i, name := range c.publish(tools, server, entries, n) {
 		e := entries[i]
 		t := Tool{
-			Name: name, Wanted: space + config.ToolSpelling(e.name), Server: server, Original: e.name, Description: e.description, InputSchema: e.schema,
+			Name: name, Wanted: space + config.ToolSpelling(e.name), Hashed: hashedName(server, space, e.name),
+			Server: server, Original: e.name, Description: e.description, InputSchema: e.schema,
 			ReadOnly: e.readOnly || isRead(e), Read: isRead(e), Idempotent: e.idempotent,
 		}
 		// A deny holds for the name in full, too, so that no shortening gets around it.
 		spellings := []string{name, t.Wanted, spec.Prefix + separator + e.name}
-		if hasHashed(cfg.DeniedTools, e) || slices.ContainsFunc(spellings, func(s string) bool { return grant.Match(cfg.DeniedTools, s, t.Read) }) {
+		if slices.Contains(cfg.DeniedTools, t.Hashed) || slices.ContainsFunc(spellings, func(s string) bool { return grant.Match(cfg.DeniedTools, s, t.Read) }) {
 			c.withheld[name] = "is denied by deniedTools in the proxy's config"
 			continue
 		}

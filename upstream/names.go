@@ -35,11 +35,6 @@ func hashedName(server, space, name string) string {
 	return stem[:min(len(stem), room)] + suffix
 }
 
-// Hashed returns a name for t in a list where its own is taken.
-func (t Tool) Hashed() string {
-	return hashedName(t.Server, strings.TrimSuffix(t.Wanted, config.ToolSpelling(t.Original)), t.Original)
-}
-
 // A namer gives out the names of one list. Servers come to it in an order that
 // the config alone decides, and the earlier keeps a name that two want.
 type namer struct {

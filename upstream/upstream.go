@@ -108,6 +108,7 @@ type Change struct {
 type Tool struct {
 	Name        string // as published
 	Wanted      string // the name that it would have, were that neither too long nor taken
+	Hashed      string // the name that it would have, were Wanted taken
 	Server      string
 	Original    string // as its server knows it
 	Description string

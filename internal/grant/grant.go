@@ -59,6 +59,7 @@ const (
 type Tool struct {
 	Name     string
 	Wanted   string // the name that a hash has replaced, if any: a deny holds for it too
+	Hashed   string // the name that it has while its own is taken: a deny that spells that out holds at all times
 	Kind     Kind
 	ReadOnly bool // it changes nothing
 	Read     bool // it belongs to Read
@@ -125,7 +126,8 @@ func (g Grant) Judge(t Tool) Verdict {
 		return !slices.ContainsFunc(layers, func(layer []string) bool { return !Match(layer, t.Name, t.Read) })
 	}
 	switch {
-	case Match(g.DeniedTools, t.Name, t.Read), t.Wanted != "" && Match(g.DeniedTools, t.Wanted, t.Read):
+	case Match(g.DeniedTools, t.Name, t.Read), t.Wanted != "" && Match(g.DeniedTools, t.Wanted, t.Read),
+		t.Hashed != "" && slices.Contains(g.DeniedTools, t.Hashed):
 		return Denied
 	case t.Kind == Inner:
 		return Allowed

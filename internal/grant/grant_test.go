@@ -49,9 +49,9 @@ func TestCanWrite(t *testing.T) {
 }
 
 var someTools = []Tool{
-	{"a__get", "", Upstream, true, true}, {"a__fetch", "", Upstream, true, false}, {"a__put", "", Upstream, false, false},
-	{"b__get", "", Upstream, true, true}, {"read_file", "", Reader, true, true}, {"write_file", "", Writer, false, false},
-	{"command_test", "", Command, false, false}, {"delegate", "", Inner, false, false},
+	{"a__get", "", "", Upstream, true, true}, {"a__fetch", "", "", Upstream, true, false}, {"a__put", "", "", Upstream, false, false},
+	{"b__get", "", "", Upstream, true, true}, {"read_file", "", "", Reader, true, true}, {"write_file", "", "", Writer, false, false},
+	{"command_test", "", "", Command, false, false}, {"delegate", "", "", Inner, false, false},
 }
 
 func TestJudge(t *testing.T) {
@@ -68,6 +68,17 @@ func TestJudge(t *testing.T) {
 		for i, tool := range someTools {
 			if got := c.grant.Judge(tool); got != c.want[i] {
 				t.Errorf("%+v: %s has verdict %d, want %d", c.grant, tool.Name, got, c.want[i])
+			}
+		}
+	}
+}
+
+func TestADenyHoldsUnderEitherName(t *testing.T) {
+	const plain, hashed = "a__run", "a__run_0123abcd"
+	for _, name := range []string{plain, hashed} {
+		for _, denied := range []string{plain, hashed} {
+			if (Grant{DeniedTools: []string{denied}}).Allows(Tool{Name: name, Wanted: plain, Hashed: hashed}) {
+				t.Errorf("%s is allowed, though %s is denied", name, denied)
 			}
 		}
 	}

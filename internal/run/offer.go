@@ -34,9 +34,9 @@ func isOwn(cfg *config.Config, name string) bool {
 func upstreamOffer(cfg *config.Config, t upstream.Tool) offer {
 	name := t.Name
 	if isOwn(cfg, name) {
-		name = t.Hashed()
+		name = t.Hashed
 	}
-	return offer{grant.Tool{Name: name, Wanted: t.Wanted, Kind: grant.Upstream, ReadOnly: t.ReadOnly, Read: t.Read}, t.Server}
+	return offer{grant.Tool{Name: name, Wanted: t.Wanted, Hashed: t.Hashed, Kind: grant.Upstream, ReadOnly: t.ReadOnly, Read: t.Read}, t.Server}
 }
 
 // upstreamTool finds the server's tool that runs know by a name.
