@@ -129,6 +129,9 @@ func TestHealAppliesConfigEdits(t *testing.T) {
 
 	setup.WriteConfig(`{"mcpServers": {"kept": `)
 	session.Process.WaitLog("config edit not applied")
+	if why := session.MustCall("fleet_status", nil).Get("broken_edit").Str; !strings.Contains(why, "config.json:1") {
+		t.Errorf("fleet_status says %q of the edit", why)
+	}
 	session.MustCall("removed__test_simple_text", nil)
 
 	delete(servers, "removed")
@@ -137,6 +140,9 @@ func TestHealAppliesConfigEdits(t *testing.T) {
 	setup.WriteConfig(harness.M{"mcpServers": servers})
 	session.WaitTool("added__test_simple_text")
 	awaitEnd(t, edited, removed)
+	if why := session.MustCall("fleet_status", nil).Get("broken_edit"); why.Exists() {
+		t.Errorf("after a good edit, fleet_status says %s", why)
+	}
 	session.MustCall("edited__test_simple_text", nil)
 	if slices.Contains(session.ToolNames(), "removed__test_simple_text") {
 		t.Error("the removed server's tools are still listed")

@@ -38,6 +38,9 @@ type Set struct {
 	fleet  *upstream.Fleet
 	config atomic.Pointer[config.Config]
 	metas  metas
+
+	// BrokenEdit, if set before the first call, says why the config's latest edit was not applied, or returns "".
+	BrokenEdit func() string
 }
 
 // New returns the tools for a config.
@@ -164,8 +167,12 @@ func failure(message string) reply {
 
 func (c *call) fleetStatus(context.Context) (reply, error) {
 	status := struct {
-		Servers []upstream.Status `json:"servers"`
-		Metrics run.Metrics       `json:"metrics"`
-	}{append([]upstream.Status{}, c.fleet.Status()...), c.engine.Metrics()}
+		BrokenEdit string            `json:"broken_edit,omitempty"`
+		Servers    []upstream.Status `json:"servers"`
+		Metrics    run.Metrics       `json:"metrics"`
+	}{Servers: append([]upstream.Status{}, c.fleet.Status()...), Metrics: c.engine.Metrics()}
+	if c.BrokenEdit != nil {
+		status.BrokenEdit = c.cfg.Redact(c.BrokenEdit())
+	}
 	return reply{text: string(task.Encode(status)), data: status}, c.args.finish()
 }

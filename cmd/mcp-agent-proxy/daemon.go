@@ -25,7 +25,7 @@ func (s *system) startDaemon() {
 	s.spawn(s.recordFleet)
 }
 
-// followConfig applies each edit of the config, and keeps the latest one's fault for the status page.
+// followConfig applies each edit of the config, and keeps the latest one's fault for editFault.
 func (s *system) followConfig(apply func(*config.Config)) {
 	s.spawn(func(ctx context.Context) {
 		config.Watch(ctx, s.flags, os.Environ(), s.cfg, func(cfg *config.Config) {
@@ -36,6 +36,12 @@ func (s *system) followConfig(apply func(*config.Config)) {
 			s.log.Error("config edit not applied; the running config stays", zap.Error(err))
 		})
 	})
+}
+
+// editFault says why the config's latest edit was not applied, or returns "".
+func (s *system) editFault() string {
+	fault, _ := s.brokenEdit.Load().(string)
+	return fault
 }
 
 func (s *system) apply(cfg *config.Config) {

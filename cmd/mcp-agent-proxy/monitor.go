@@ -15,10 +15,7 @@ import (
 func (s *system) mountPage(mux *http.ServeMux, guard proxy.GuardOptions, fleet *upstream.Fleet) {
 	api := web.API{
 		Engine: s.engine, Store: s.store, Fleet: fleet, Workspace: s.cfg.Workspace, Version: version(), Redact: s.cfg.Redact,
-		BrokenEdit: func() string {
-			fault, _ := s.brokenEdit.Load().(string)
-			return fault
-		},
+		BrokenEdit: s.editFault,
 		Caller: func(r *http.Request) grant.Caller {
 			who := proxy.CallerOf(r)
 			// Whoever has the generated token can read the state directory, and so the store.

@@ -75,6 +75,7 @@ func (a *app) open() (*system, error) {
 	runs.Store, runs.Fleet = s.store, s.fleet
 	s.engine = run.New(runs)
 	s.tools = tools.New(s.engine, s.fleet, cfg)
+	s.tools.BrokenEdit = s.editFault
 	s.proxy = proxy.New(proxy.Options{Fleet: s.fleet, Tools: s.tools, Config: cfg, Log: a.log, Version: version()})
 	return s, nil
 }

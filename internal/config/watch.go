@@ -2,9 +2,12 @@ package config
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"reflect"
+	"slices"
 	"time"
 
 	"mcp-agent-proxy/internal/wait"
@@ -20,8 +23,9 @@ const (
 
 // Watch follows the files behind current until ctx ends.
 // It calls apply with each config that differs from the last one, and broken
-// once for each edit that does not load. The first good config after a broken
-// one is always applied. The workspace and the state directory never change.
+// once for each edit that does not load, or that breaks a server. The first good
+// config after a broken one is always applied. The workspace and the state
+// directory never change.
 //
 // What stat says decides whether a file has changed. The system's events only
 // tell when to ask; where there are none to rely on, it asks every second.
@@ -46,6 +50,9 @@ func watch(ctx context.Context, pace *pacer, flags Flags, environ []string, curr
 				err = &Error{File: path, Message: "the file is now empty; save it again with content, if only a comment"}
 			}
 		}
+		if err == nil {
+			err = brokenServer(current, next)
+		}
 		if err != nil {
 			wasBroken = true
 			broken(err)
@@ -56,6 +63,18 @@ func watch(ctx context.Context, pace *pacer, flags Flags, environ []string, curr
 		}
 		current, wasBroken = next, false
 	}
+}
+
+// brokenServer names a server that could start under the current config, and cannot under the next.
+// At a start that costs only the one server; in an edit it would stop one that runs, over a slip in a key file.
+func brokenServer(current, next *Config) error {
+	for _, name := range slices.Sorted(maps.Keys(next.Servers)) {
+		was, known := current.Servers[name]
+		if problem := next.Servers[name].Problem; problem != "" && known && !was.Disabled && was.Problem == "" {
+			return &Error{Message: fmt.Sprintf(`the server %q could no longer start: %s. To stop it, set mcpServers.%s.disabled`, name, problem, name)}
+		}
+	}
+	return nil
 }
 
 // A pacer says when to look at the files.

@@ -68,6 +68,35 @@ func TestWatchFollowsEveryKindOfSave(t *testing.T) {
 	})
 }
 
+func TestAnEditThatWouldStopARunningServerIsBroken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(t)
+		const server = `"s": {"command": "${C}", "envFile": "s.env", "env": {"KEY": "${file:key}"}`
+		m.write("conf/s.env", "C=a")
+		key := m.write("conf/key", "k")
+		m.write("conf/config.json", `{"mcpServers": {`+server+`}}}`)
+		seen := m.watch()
+		write := func(name, text string) func() { return func() { m.write("conf/"+name, text) } }
+		for i, step := range []struct {
+			edit func()
+			want string
+		}{
+			{write("s.env", "C='b"), "broken"},
+			{write("s.env", "D=b"), "broken"},
+			{write("s.env", "C=b"), "b"},
+			{func() { os.Remove(key) }, "broken"},
+			{write("key", "k"), "b"},
+			{write("config.json", `{"mcpServers": {`+server+`}, "new": {"command": "${UNSET}"}}}`), "b"},
+			{write("s.env", "C=c"), "c"},
+			{func() { os.Remove(key) }, "broken"},
+			{write("config.json", `{"mcpServers": {`+server+`, "disabled": true}}}`), "c"},
+		} {
+			step.edit()
+			m.equal([]any{i, seen()}, []any{i, []string{step.want}})
+		}
+	})
+}
+
 func TestWatchSeesAConfigAppear(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newMachine(t)
