@@ -15,7 +15,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"mcp-agent-proxy/e2e/harness"
+	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/testenv"
+	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
 
@@ -97,6 +99,46 @@ func useFixture(ctx context.Context, s *harness.Session, ours, theirs string, pr
 		}
 	}
 	return nil
+}
+
+// TestForwardQuestionsThroughTwoProxies has an old server ask during calls that overlap, which only one client's may.
+func TestForwardQuestionsThroughTwoProxies(t *testing.T) {
+	t.Parallel()
+	inner := harness.New(t, harness.M{"mcpServers": harness.M{"s": fixtureAt(t, wire.LatestLegacy)}})
+	outer := harness.New(t, harness.M{"mcpServers": harness.M{"p": harness.M{"command": inner.Binary, "args": inner.Args("serve")}}})
+	asked, release := make(chan struct{}, 8), make(chan struct{})
+	client := harness.Client{Protocol: wire.LatestLegacy, Options: &mcp.ClientOptions{
+		CreateMessageHandler: func(ctx context.Context, _ *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) { //nolint:staticcheck // deprecated, and still relayed
+			asked <- struct{}{}
+			wait.For(ctx, release, testenv.Patience)
+			return &mcp.CreateMessageResult{Role: "assistant", Model: "m", Content: &mcp.TextContent{Text: "sampled"}}, nil //nolint:staticcheck // likewise
+		},
+	}}
+	endpoint := outer.HTTP()
+	one, other := client.HTTP(endpoint, endpoint.Token), client.HTTP(endpoint, endpoint.Token)
+	const tool = "p__s__test_sampling"
+	one.WaitTool(tool)
+	results := make(chan string, 2)
+	for range 2 {
+		go func() {
+			res, err := one.CallTool(harness.Context(t), &mcp.CallToolParams{Name: tool, Arguments: harness.M{"prompt": "hello"}})
+			results <- fmt.Sprintf("%s %v", task.Encode(res), err)
+		}()
+		select {
+		case <-asked:
+		case got := <-results:
+			t.Fatalf("a call ended without its question: %s", got)
+		}
+	}
+	if got := other.Call(tool, harness.M{"prompt": "hello"}); !strings.Contains(got.Text, "exactly one client") {
+		t.Errorf("a second client's call gave %q", got.Text)
+	}
+	close(release)
+	for range 2 {
+		if got := <-results; !strings.Contains(got, "sampled") {
+			t.Errorf("a call gave %s", got)
+		}
+	}
 }
 
 func TestForwardSessionsThatAreNeverClosed(t *testing.T) {

@@ -57,7 +57,11 @@ func (p *Proxy) accept(c client, m wire.Message) *request {
 		return r
 	}
 	if r.caller = c.session.id; r.modern && r.isRelayed() {
-		r.caller = p.newCallerID()
+		if theirs := wire.String(wire.Get(r.meta, wire.MetaOnBehalfOf)); theirs != "" {
+			r.caller += "/" + theirs
+		} else {
+			r.caller = p.newCallerID()
+		}
 	}
 	r.ctx, r.cancel = context.WithCancelCause(c.session.ctx)
 	if r.refused == nil {
@@ -67,7 +71,7 @@ func (p *Proxy) accept(c client, m wire.Message) *request {
 }
 
 // isRelayed reports whether a modern request on stdio comes through another proxy, which names itself when it opens.
-// That proxy trusts a question in a result to be that call's, so we must not take its calls for one client's.
+// That proxy trusts a question in a result to be that call's, so we must tell its clients apart as it does.
 func (r *request) isRelayed() bool {
 	if r.msg.Method == wire.MethodDiscover && r.header == nil && wire.String(wire.Get(r.meta, wire.MetaClientInfo, "name")) == upstream.Name {
 		r.session.relays.Store(true)

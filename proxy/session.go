@@ -25,7 +25,7 @@ type session struct {
 	ctx      context.Context
 	end      context.CancelCauseFunc
 	listener *listener   // registered by initialize
-	relays   atomic.Bool // the client is a proxy like this one, whose modern requests may each be another client's
+	relays   atomic.Bool // the client is a proxy like this one, whose modern requests are from several clients
 
 	mu           sync.Mutex
 	revision     string // "" before initialize

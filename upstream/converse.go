@@ -52,7 +52,7 @@ func (c *conn) translateMeta(r *request, k *call, modern bool) raw {
 	if r.meta == nil && !modern {
 		return nil
 	}
-	var version, info, capabilities, level, token raw
+	var version, info, capabilities, level, token, client raw
 	if own := wire.Get(r.meta, wire.MetaProgressToken); !wire.IsNull(own) && r.caller != nil {
 		k.token, token = own, k.wireID()
 	}
@@ -68,10 +68,14 @@ func (c *conn) translateMeta(r *request, k *call, modern bool) raw {
 			if wanted := r.caller.LogLevel(); wanted != "" {
 				level = wire.Quote(wanted)
 			}
+			if c.agreed.Load().isProxy {
+				client = wire.Quote(r.caller.ID())
+			}
 		}
 	}
 	meta := wire.Edit(r.meta, wire.With(wire.MetaProgressToken, token), wire.With(wire.MetaProtocolVersion, version),
-		wire.With(wire.MetaClientInfo, info), wire.With(wire.MetaClientCapabilities, capabilities), wire.With(wire.MetaLogLevel, level))
+		wire.With(wire.MetaClientInfo, info), wire.With(wire.MetaClientCapabilities, capabilities), wire.With(wire.MetaLogLevel, level),
+		wire.With(wire.MetaOnBehalfOf, client))
 	if string(meta) == "{}" {
 		return nil
 	}

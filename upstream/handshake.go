@@ -18,6 +18,7 @@ type agreement struct {
 	modern       bool
 	capabilities raw
 	instructions string
+	isProxy      bool // it is a program like this one, and so needs to tell our clients apart
 }
 
 func (a *agreement) can(path ...string) bool {
@@ -162,7 +163,8 @@ func (c *conn) hello() raw {
 }
 
 func agree(revision string, modern bool, result raw) *agreement {
-	return &agreement{revision, modern, wire.Get(result, "capabilities"), wire.String(wire.Get(result, "instructions"))}
+	isProxy := modern && wire.String(wire.Get(result, "_meta", wire.MetaServerInfo, "name")) == Name
+	return &agreement{revision, modern, wire.Get(result, "capabilities"), wire.String(wire.Get(result, "instructions")), isProxy}
 }
 
 func discovered(result raw, err error) (*agreement, error) {

@@ -73,6 +73,8 @@ const (
 	MetaLogLevel           = "io.modelcontextprotocol/logLevel"
 	MetaServerInfo         = "io.modelcontextprotocol/serverInfo"
 	MetaSubscriptionID     = "io.modelcontextprotocol/subscriptionId"
+	// MetaOnBehalfOf is how one mcp-agent-proxy tells the next which of its clients a request is from.
+	MetaOnBehalfOf = "mcp-agent-proxy/client"
 )
 
 // Values of a modern result's resultType.
