@@ -3,6 +3,8 @@ package upstream
 import (
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"regexp"
 	"strings"
 	"sync"
@@ -69,6 +71,21 @@ func (s *server) explain(err error) error {
 		outcome = "The request may or may not have taken effect"
 	}
 	return wordf(f, "%s: server %q %s", outcome, s.name, s.redact(f.cause.Error()))
+}
+
+// withAdvice adds the next step to the failure of a remote server's start, where the cause points to one.
+func (s *server) withAdvice(err error) error {
+	status, _ := errors.AsType[*statusError](err)
+	network, _ := errors.AsType[*net.OpError](err)
+	switch {
+	case status != nil && status.code == http.StatusForbidden:
+		return fmt.Errorf("%w; check the rights of the login, or of the key in mcpServers.%s.headers", err, s.name)
+	case status != nil && status.code == http.StatusNotFound:
+		return fmt.Errorf("%w; check the path in mcpServers.%s.url, which often ends in /mcp", err, s.name)
+	case network != nil && network.Op == "dial":
+		return fmt.Errorf("%w; check that it is running at mcpServers.%s.url", err, s.name)
+	}
+	return err
 }
 
 var terminalEscape = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\x1b\\[[0-9;?]*[ -/]*[@-~]") })

@@ -149,6 +149,22 @@ func TestAnHourOf401And503(t *testing.T) {
 	})
 }
 
+func TestARefusedStartNamesTheNextStep(t *testing.T) {
+	t.Parallel()
+	for status, step := range map[int]string{http.StatusForbidden: "mcpServers.s.headers", http.StatusNotFound: "mcpServers.s.url"} {
+		t.Run(http.StatusText(status), func(t *testing.T) {
+			bubble(t, func(t *testing.T, r *rig) {
+				s := r.site(&fake{})
+				s.intercept(answerAll(status, ""))
+				r.start(servers{"s": s.entry()})
+				_, err := r.try("s__echo", "{}")
+				fails(t, err, ErrUndelivered, fmt.Sprint("HTTP ", status))
+				equal(t, "mentions of "+step, strings.Count(err.Error(), step), 1)
+			})
+		})
+	}
+}
+
 func TestCallsDoNotHammerADeadServer(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		s := r.site(&fake{})

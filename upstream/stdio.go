@@ -88,6 +88,8 @@ func (t *stdio) watch() {
 		t.c.lose(errors.New("closed its standard input or output"))
 	} else if err := t.process.Err(); err != nil {
 		t.c.lose(fmt.Errorf("exited (%w)", err))
+	} else if t.c.agreed.Load().revision == "" {
+		t.c.lose(fmt.Errorf("exited (exit status 0) without a handshake; check that mcpServers.%s.args make it serve on stdio", t.c.s.name))
 	} else {
 		t.c.lose(errors.New("exited (exit status 0)"))
 	}

@@ -153,6 +153,7 @@ func TestServersThatCannotStart(t *testing.T) {
 		"missing": {"command": "no-such-program-anywhere"},
 		"mute":    r.process(&fake{Delay: time.Minute}, "startupTimeout", "300ms"),
 		"mirror":  {"command": "cat"},
+		"quits":   {"command": "true"},
 		"off":     {"command": "x", "disabled": true},
 		"unset":   {"command": "x", "env": M{"A": "${NOT_SET}"}},
 	})
@@ -160,7 +161,7 @@ func TestServersThatCannotStart(t *testing.T) {
 	contains(t, r.status("mute").LastError, "did not start within 300ms", "mcpServers.mute.startupTimeout")
 	r.expect("off", Disabled, 0)
 	r.expect("unset", Disabled, 0)
-	for name, why := range map[string]string{"missing": "mcpServers.missing.command", "mirror": "not an MCP server", "off": "is disabled", "unset": "NOT_SET"} {
+	for name, why := range map[string]string{"missing": "mcpServers.missing.command", "mirror": "not an MCP server", "quits": "mcpServers.quits.args", "off": "is disabled", "unset": "NOT_SET"} {
 		_, err := r.try(name+"__echo", "{}")
 		fails(t, err, ErrUndelivered, why)
 	}

@@ -102,7 +102,7 @@ func (v *supervisor) start() (*conn, error) {
 	if v.slowStarts++; ctx.Err() == nil {
 		v.slowStarts = 0
 	}
-	return c, err
+	return c, v.withAdvice(err)
 }
 
 func (c *conn) prepare(ctx context.Context) error {

@@ -38,6 +38,8 @@ func (e *exam) server(status upstream.Status, spec config.Server) {
 		fail("it refuses the credentials in its entry", `renew the token under its "headers"`)
 	case status.State == upstream.NeedsLogin:
 		fail("it needs a login", "run `mcp-agent-proxy login "+proc.ShellLine(name)+"`, or put its token under \"headers\"")
+	case spec.Type != config.Stdio && strings.Contains(status.LastError, "; check "):
+		e.addProblem("server", name, Fail, status.LastError, "")
 	case spec.Type != config.Stdio:
 		fail(status.LastError, `check that it is running at its "url", and that this machine can reach it`)
 	case spec.Cwd != "" && !isFolder(spec.Cwd):
