@@ -20,6 +20,13 @@ func unreadBytes(pipe *os.File) (n int64, known bool) {
 	return n, known
 }
 
+// widen lets a pipe hold widePipe bytes, so that its two ends wake each other less often.
+func widen(pipe *os.File) {
+	if conn, err := pipe.SyscallConn(); err == nil {
+		_ = conn.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, widePipe) }) // a narrow one works too
+	}
+}
+
 // isBeingKilled reports whether a process has been sent SIGKILL. Until it is
 // next scheduled, a read that it is blocked in can still take input from a pipe.
 func isBeingKilled(pid int) bool {

@@ -16,4 +16,6 @@ func unreadBytes(pipe *os.File) (n int64, known bool) {
 	return 0, false
 }
 
+func widen(*os.File) {}
+
 func isBeingKilled(int) bool { return false }

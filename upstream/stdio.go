@@ -29,6 +29,8 @@ const (
 	// checkAfter is the pause in requests after which the process is looked at first. It keeps that cost off a busy server.
 	checkAfter = time.Millisecond
 	tailLines  = 10
+	// widePipe is the room for the output of a server that sends large messages. More gains nothing.
+	widePipe = 256 << 10
 )
 
 // stdio is the transport to a child process. It has no writing goroutine while
@@ -98,8 +100,12 @@ func (t *stdio) watch() {
 func (t *stdio) readStdout() {
 	defer wait.Wake(t.broken)
 	defer close(t.stdoutDone)
-	for lines := wire.NewLineReader(t.process.Stdout); ; {
+	for lines, wide := wire.NewLineReader(t.process.Stdout), false; ; {
 		if line, err := lines.Next(); err == nil {
+			if !wide && len(line) > widePipe { // only then, as all of a user's pipes share a quota
+				wide = true
+				widen(t.process.Stdout)
+			}
 			t.c.receive(line, nil)
 		} else if !t.c.receiveTooLarge(err, nil) {
 			return

@@ -44,7 +44,7 @@ type Spec struct {
 // Stop, even after the program has exited by itself.
 type Process struct {
 	Stdin          io.WriteCloser
-	Stdout, Stderr io.ReadCloser
+	Stdout, Stderr *os.File
 
 	cmd  *exec.Cmd
 	tree *tree
