@@ -120,6 +120,27 @@ func TestHealLeavesNoOrphans(t *testing.T) {
 	}
 }
 
+func TestHealLeavesNoOrphansBeneathAnotherProxy(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells whose a daemon is")
+	}
+	pidFile := filepath.Join(t.TempDir(), "pid")
+	entry := healFixture(t)
+	entry["args"] = []string{"-c", `trap '' TERM HUP; (setsid sleep 300 & echo $! > "$1"); exec "$0"`, entry["command"].(string), pidFile}
+	entry["command"] = "sh"
+	inner := harness.New(t, harness.M{"mcpServers": harness.M{"s": entry}})
+	session := harness.New(t, harness.M{"mcpServers": harness.M{"p": harness.M{"command": inner.Binary, "args": inner.Args("serve")}}}).Connect()
+	session.WaitTool("p__s__test_simple_text")
+	text, _ := os.ReadFile(pidFile)
+	daemon, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	if !testenv.Alive(daemon) {
+		t.Fatalf("the daemon %q is not running", text)
+	}
+	session.Process.Kill()
+	awaitEnd(t, daemon)
+}
+
 func TestHealAppliesConfigEdits(t *testing.T) {
 	t.Parallel()
 	servers := harness.M{"kept": healFixture(t), "edited": healFixture(t), "removed": healFixture(t)}

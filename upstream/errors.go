@@ -73,17 +73,31 @@ func (s *server) explain(err error) error {
 	return wordf(f, "%s: server %q %s", outcome, s.name, s.redact(f.cause.Error()))
 }
 
+// An advised error ends with the next step, which Status also gives alone.
+type advised struct {
+	cause error
+	next  string
+}
+
+func (a *advised) Error() string { return a.cause.Error() + "; " + a.next }
+func (a *advised) Unwrap() error { return a.cause }
+
+// advise adds a next step to a cause. The step's %s is this server's entry in the config.
+func (s *server) advise(cause error, next string) error {
+	return &advised{cause, fmt.Sprintf(next, "mcpServers."+s.name)}
+}
+
 // withAdvice adds the next step to the failure of a remote server's start, where the cause points to one.
 func (s *server) withAdvice(err error) error {
 	status, _ := errors.AsType[*statusError](err)
 	network, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case status != nil && status.code == http.StatusForbidden:
-		return fmt.Errorf("%w; check the rights of the login, or of the key in mcpServers.%s.headers", err, s.name)
+		return s.advise(err, "check the rights of the login, or of the key in %s.headers")
 	case status != nil && status.code == http.StatusNotFound:
-		return fmt.Errorf("%w; check the path in mcpServers.%s.url, which often ends in /mcp", err, s.name)
+		return s.advise(err, "check the path in %s.url, which often ends in /mcp or /sse")
 	case network != nil && network.Op == "dial":
-		return fmt.Errorf("%w; check that it is running at mcpServers.%s.url", err, s.name)
+		return s.advise(err, "check that it is running at %s.url")
 	}
 	return err
 }

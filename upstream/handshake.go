@@ -76,7 +76,7 @@ func (s *server) dial(ctx context.Context) (*conn, error) {
 			how = again.opening
 		case kind == "" && how != modernOnly && status != nil && suggestsSSE(status.code):
 			kind, how, refusal = config.SSE, legacyOnly, err
-		case refusal != nil:
+		case refusal != nil && refusal.Error() != err.Error():
 			return nil, fmt.Errorf("%w; tried as an HTTP+SSE server, it %v", refusal, err)
 		default:
 			return nil, err

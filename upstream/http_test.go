@@ -156,10 +156,18 @@ func TestARefusedStartNamesTheNextStep(t *testing.T) {
 			bubble(t, func(t *testing.T, r *rig) {
 				s := r.site(&fake{})
 				s.intercept(answerAll(status, ""))
-				r.start(servers{"s": s.entry()})
-				_, err := r.try("s__echo", "{}")
-				fails(t, err, ErrUndelivered, fmt.Sprint("HTTP ", status))
-				equal(t, "mentions of "+step, strings.Count(err.Error(), step), 1)
+				for _, kind := range []string{"http", "sse", ""} {
+					entry := s.entry()
+					if entry["type"] = kind; kind == "" {
+						delete(entry, "type")
+					}
+					r.start(servers{"s": entry})
+					_, err := r.try("s__echo", "{}")
+					fails(t, err, ErrUndelivered)
+					for _, part := range []string{fmt.Sprint("HTTP ", status), step} {
+						equal(t, kind+": mentions of "+part, strings.Count(err.Error(), part), 1)
+					}
+				}
 			})
 		})
 	}

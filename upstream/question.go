@@ -73,7 +73,7 @@ func (c *conn) answer(ctx context.Context, m wire.Message, from origin) (result 
 			"call again when such calls have had another %v (mcpServers.%s.callTimeout) and the server is idle, as the proxy then restarts it", m.Method, c.s.callTimeout(), c.s.name)
 	}
 	err = wire.CannotAsk(m.Method, "no client can be asked for %s: the calls in flight, with those that were abandoned, are not those of exactly one client; "+
-		"have a client make the call while no other call is under way on this server", m.Method)
+		"call again, from a client, once the others have ended; one that was abandoned counts for %v or more", m.Method, lingerTime)
 	for _, k := range from.calls {
 		// A call that ends without the answer was not the one that asked.
 		if result, err = ask(k.caller); err == nil || ctx.Err() != nil || c.find(k.id) != nil {

@@ -131,6 +131,9 @@ func (s *server) status() Status {
 	if err != nil {
 		status.LastError = s.redact(err.Error())
 	}
+	if a, ok := errors.AsType[*advised](err); ok {
+		status.Next = a.next
+	}
 	for i, warning := range status.Warnings {
 		status.Warnings[i] = s.quote([]byte(warning))
 	}

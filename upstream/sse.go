@@ -23,7 +23,10 @@ type sse struct {
 func (t *sse) read() {
 	resp, err := t.do(t.c.ctx, http.MethodGet, t.c.s.settings().URL, http.Header{"Accept": {eventStream}}, nil)
 	if err != nil {
-		t.c.lose(wordf(nil, "%v", err))
+		if f, ok := errors.AsType[*failure](err); ok {
+			err = f.cause // it ends the conn, and says nothing of any one request
+		}
+		t.c.lose(err)
 		return
 	}
 	defer resp.Body.Close()

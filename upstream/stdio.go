@@ -59,12 +59,17 @@ func startStdio(c *conn) (*stdio, error) {
 	s := c.s
 	spec := s.settings()
 	process, err := proc.Start(proc.Spec{Command: spec.Command, Args: spec.Args, Dir: spec.Cwd, Env: s.environ, EndDaemons: true})
-	if errors.Is(err, exec.ErrNotFound) {
-		return nil, fmt.Errorf("cannot start: %w; install it, or set mcpServers.%s.command to its full path", err, s.name)
-	} else if errors.Is(err, fs.ErrPermission) {
-		return nil, fmt.Errorf("cannot start: %w; make it executable, or name its interpreter as mcpServers.%s.command", err, s.name)
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot start: %w", err)
+	if err != nil {
+		next := "set %s.command to a program, such as the script's interpreter"
+		switch {
+		case errors.Is(err, exec.ErrNotFound):
+			next = "install it, or set %s.command to its full path"
+		case errors.Is(err, fs.ErrPermission):
+			next = "make it executable, or name its interpreter as %s.command"
+		case errors.Is(err, proc.ErrNoFolder):
+			next = "create it, or correct %s.cwd"
+		}
+		return nil, s.advise(fmt.Errorf("cannot start: %w", err), next)
 	}
 	return &stdio{
 		c: c, process: process, stdin: process.Stdin.(*os.File),
@@ -91,7 +96,7 @@ func (t *stdio) watch() {
 	} else if err := t.process.Err(); err != nil {
 		t.c.lose(fmt.Errorf("exited (%w)", err))
 	} else if t.c.agreed.Load().revision == "" {
-		t.c.lose(fmt.Errorf("exited (exit status 0) without a handshake; check that mcpServers.%s.args make it serve on stdio", t.c.s.name))
+		t.c.lose(t.c.s.advise(errors.New("exited (exit status 0) without a handshake"), "check that %s.args make it serve on stdio"))
 	} else {
 		t.c.lose(errors.New("exited (exit status 0)"))
 	}

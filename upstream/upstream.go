@@ -82,6 +82,7 @@ type Status struct {
 	Tools     int      `json:"tools"`
 	LastError string   `json:"last_error"`         // ends with the last lines of stderr; outlasts a recovery
 	Warnings  []string `json:"warnings,omitempty"` // what was repaired in its lists, or withheld
+	Next      string   `json:"-"`                  // the next step that LastError names, if the proxy knows one
 }
 
 // A Kind says what a Change is about.

@@ -2,7 +2,9 @@ package doctor
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -38,14 +40,14 @@ func (e *exam) server(status upstream.Status, spec config.Server) {
 		fail("it refuses the credentials in its entry", `renew the token under its "headers"`)
 	case status.State == upstream.NeedsLogin:
 		fail("it needs a login", "run `mcp-agent-proxy login "+proc.ShellLine(name)+"`, or put its token under \"headers\"")
-	case spec.Type != config.Stdio && strings.Contains(status.LastError, "; check "):
-		e.addProblem("server", name, Fail, status.LastError, "")
-	case spec.Type != config.Stdio:
-		fail(status.LastError, `check that it is running at its "url", and that this machine can reach it`)
 	case spec.Cwd != "" && !isFolder(spec.Cwd):
 		fail("its folder "+spec.Cwd+" is not there", `create it, or correct its "cwd"`)
-	case e.lookPath(spec.Command, spec.Cwd, spec.Env) != nil:
+	case spec.Type == config.Stdio && errors.Is(e.lookPath(spec.Command, spec.Cwd, spec.Env), exec.ErrNotFound):
 		fail(missing(spec.Command))
+	case status.Next != "":
+		fail(strings.Replace(status.LastError, "; "+status.Next, "", 1), status.Next)
+	case spec.Type != config.Stdio:
+		fail(status.LastError, `check that it is running at its "url", and that this machine can reach it`)
 	default:
 		fail(status.LastError, `run its command by hand to see why; if it needs one of your variables, name that under its "env" or "inheritEnv"`)
 	}

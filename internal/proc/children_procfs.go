@@ -13,6 +13,9 @@ import (
 // Linux's /proc, and finds none on a system without it.
 func childLister() func(pid int) []int {
 	return func(pid int) (children []int) {
+		if ourStart() < 0 {
+			return nil
+		}
 		tasks := filepath.Join("/proc", strconv.Itoa(pid), "task")
 		threads, _ := os.ReadDir(tasks) // a process that has ended has no children
 		for _, thread := range threads {

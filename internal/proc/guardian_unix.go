@@ -14,28 +14,31 @@ import (
 	"time"
 )
 
-// guardianScript reads lines that each list every live process group. The
-// kernel closes its stdin when we die, even by SIGKILL, and it then ends the
-// groups of the last line, and the daemons that marked would find. Its arguments
-// are markKey and ourStart; without them it ends no daemon.
+// guardianScript reads lines that each list every live process group, and end
+// in a dot. The kernel closes its stdin when we die, even by SIGKILL, and it then
+// ends the groups of the last line, and the daemons that marked would find. An
+// empty line dismisses it. Its arguments are markKey and ourStart; without them it ends no daemon.
 // A shell does this in about a megabyte, where a second copy of this program would take many.
 const guardianScript = `trap '' HUP INT TERM
-while read -r line; do groups=$line; done
-[ -n "$groups" ] || exit 0
-key=$1 since=$2
+while read -r line; do last=$line; done
+[ -n "$last" ] || exit 0
+groups=${last%.} key=$1 since=$2
 daemons() {
+	signal=$1
+	[ -n "$key" ] && [ "$since" -ge 0 ] || return
 	for p in /proc/[0-9]*; do
-		read -r stat <"$p/stat" && set -- ${stat##*) } && [ "${20}" -ge "$since" ] &&
-			grep -qF "` + markName + `=${key:?}-" "$p/environ" && echo "${p#/proc/}"
+		read -r stat <"$p/stat" && set -- ${stat##*) } && [ "${20}" -ge "$since" ] || continue
+		case " $groups" in *" $3 "*) continue ;; esac
+		grep -qF "` + markPrefix + `$key=" "$p/environ" && kill "-$signal" "${p#/proc/}"
 	done
 }
-for signal in TERM KILL; do
-	for g in $groups; do kill "-$signal" "-$g"; done
-	for pid in $(daemons); do kill "-$signal" "$pid"; done
-	[ $signal = KILL ] || sleep 1
-done`
+for g in $groups; do kill -TERM "-$g"; done
+daemons TERM &
+sleep 1
+for g in $groups; do kill -KILL "-$g"; done
+daemons KILL`
 
-// guardian is shared by all trees. Its shell runs only while there is a group to watch.
+// guardian is shared by all trees. Its shell runs only while there is a tree to watch.
 var guardian watcher
 
 type watcher struct {
@@ -45,7 +48,7 @@ type watcher struct {
 	due    bool           // a round of surveys is scheduled
 }
 
-// watch replaces the groups that are watched for t.
+// watch replaces the groups that are watched for t. A tree without any may still have daemons.
 func (w *watcher) watch(t *tree, groups []int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -53,11 +56,15 @@ func (w *watcher) watch(t *tree, groups []int) {
 		w.groups = map[*tree][]int{}
 	}
 	w.groups[t] = groups
-	if len(groups) == 0 {
-		delete(w.groups, t)
-	}
 	w.publish()
 	w.schedule()
+}
+
+func (w *watcher) forget(t *tree) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.groups, t)
+	w.publish()
 }
 
 func (w *watcher) schedule() {
@@ -95,6 +102,9 @@ func (w *watcher) publish() {
 		for _, g := range groups {
 			line = fmt.Append(line, g, " ")
 		}
+	}
+	if len(w.groups) > 0 {
+		line = append(line, '.')
 	}
 	_, _ = w.input.Write(append(line, '\n')) // a shell that has died is replaced, and told again
 	if len(w.groups) == 0 {

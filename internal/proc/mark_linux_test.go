@@ -36,6 +36,28 @@ func TestADaemonEndsWithItsOwnTreeAlone(t *testing.T) {
 	}
 }
 
+func TestTheGuardianStaysForDaemons(t *testing.T) {
+	p, _ := startDaemon(t)
+	p.Stdin.Close()
+	<-p.Done()
+	p.tree.survey()
+	guardian.mu.Lock()
+	defer guardian.mu.Unlock()
+	if groups, watched := guardian.groups[p.tree]; !watched || len(groups) > 0 || guardian.input == nil {
+		t.Errorf("watched: %t, with the groups %v; the shell runs: %t", watched, groups, guardian.input != nil)
+	}
+}
+
+func TestAStuckSearchHoldsNoStopUp(t *testing.T) {
+	p := start(t, Spec{Command: "sleep", Args: []string{"300"}, Env: testenv.Env(t), EndDaemons: true})
+	census.turn <- struct{}{}
+	defer func() { <-census.turn }()
+	p.Stop(0)
+	if testenv.Alive(p.Pid()) {
+		t.Error("the program lives on")
+	}
+}
+
 func TestTheGuardianPicksOnlyOurDaemons(t *testing.T) {
 	_, daemon := startDaemon(t)
 	since := fmt.Sprint(ourStart())
@@ -47,13 +69,14 @@ func TestTheGuardianPicksOnlyOurDaemons(t *testing.T) {
 		{[]string{"another", since}, false},
 		{[]string{markKey[:4], since}, false},
 		{[]string{markKey, fmt.Sprint(startOf(daemon) + 1000)}, false},
+		{[]string{markKey, "-1"}, false},
 		{[]string{markKey}, false},
 		{[]string{"", since}, false},
 		{nil, false},
 	} {
 		const dryRun = `kill() { echo "$2"; }; sleep() { :; }; `
 		cmd := exec.Command("/bin/sh", append([]string{"-c", dryRun + guardianScript, "guardian"}, c.args...)...)
-		cmd.Env, cmd.Stdin = testenv.Env(t), strings.NewReader("group\n")
+		cmd.Env, cmd.Stdin = testenv.Env(t), strings.NewReader("group .\n")
 		out, _ := cmd.Output()
 		picked := slices.DeleteFunc(strings.Fields(string(out)), func(s string) bool { return s == "-group" })
 		if slices.Contains(picked, fmt.Sprint(daemon)) != c.picks || !c.picks && len(picked) > 0 || slices.Contains(picked, fmt.Sprint(os.Getpid())) {

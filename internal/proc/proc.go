@@ -29,6 +29,9 @@ const (
 	drainTime = 2 * time.Second
 )
 
+// ErrNoFolder is the fault of a Spec whose Dir is missing.
+var ErrNoFolder = errors.New("does not exist")
+
 // A Spec says what to start.
 type Spec struct {
 	Command string // a name on Env's PATH, or a path, which may be relative to Dir
@@ -58,7 +61,7 @@ func Start(s Spec) (*Process, error) {
 	if s.Dir != "" {
 		// Left to exec, a missing folder is reported as a missing program.
 		if info, err := os.Stat(s.Dir); err != nil || !info.IsDir() {
-			return nil, fmt.Errorf("working folder %s does not exist", s.Dir)
+			return nil, fmt.Errorf("working folder %s %w", s.Dir, ErrNoFolder)
 		}
 	}
 	path, err := LookPath(s.Command, s.Dir, s.Env)
@@ -83,7 +86,7 @@ func Start(s Spec) (*Process, error) {
 		p.tree, err = startTree(cmd, s.EndDaemons)
 	}
 	if errors.Is(err, fs.ErrNotExist) { // though LookPath has found it
-		err = fmt.Errorf("%s needs an interpreter that is missing; check its first line, which must not end in CRLF", path)
+		err = fmt.Errorf("the first line of %s names an interpreter that is missing, or ends in CRLF", path)
 	}
 	if err != nil {
 		closeAll(inW, outR, errR)

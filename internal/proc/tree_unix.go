@@ -34,7 +34,7 @@ func startTree(cmd *exec.Cmd, withDaemons bool) (*tree, error) {
 	t := new(tree)
 	if withDaemons {
 		t.mark = newMark()
-		cmd.Env = append(cmd.Env, t.mark)
+		cmd.Env = append(append(cmd.Env, inheritedMarks()...), t.mark)
 	}
 	// A session, not just a group: a background group that prompts on our
 	// terminal would be suspended for good, where this one gets an error.
@@ -88,13 +88,24 @@ func (t *tree) set(groups []int) {
 func (t *tree) terminate() { t.signal(syscall.SIGTERM) }
 
 func (t *tree) kill() {
-	t.signal(syscall.SIGKILL)
+	for range 3 { // a daemon may fork between the search and the signal
+		if !t.signal(syscall.SIGKILL) {
+			break
+		}
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.set(nil)
+	t.groups = nil
+	guardian.forget(t)
 }
 
-func (t *tree) signal(sig syscall.Signal) {
+// signal reports whether it reached a daemon.
+func (t *tree) signal(sig syscall.Signal) bool {
+	t.mu.Lock()
+	for _, g := range t.groups {
+		_ = syscall.Kill(-g, sig) // fails only for a group that has ended, or is not ours to end
+	}
+	t.mu.Unlock()
 	found := marked(t.mark)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -105,9 +116,7 @@ func (t *tree) signal(sig syscall.Signal) {
 			t.daemons = append(t.daemons, pid)
 		}
 	}
-	for _, g := range t.groups {
-		_ = syscall.Kill(-g, sig) // fails only for a group that has ended, or is not ours to end
-	}
+	return len(t.daemons) > 0
 }
 
 // withDescendants lists the given processes, and then those below them.
