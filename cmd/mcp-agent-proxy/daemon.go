@@ -33,7 +33,7 @@ func (s *system) followConfig(apply func(*config.Config)) {
 			apply(cfg)
 		}, func(err error) {
 			s.brokenEdit.Store(err.Error())
-			s.log.Error("config edit not applied; the running config stays", zap.Error(err))
+			s.log.Error("config edit not applied; what it would replace stays in force", zap.Error(err))
 		})
 	})
 }

@@ -212,6 +212,19 @@ func TestSlipsOfTypingAreReadOrNamed(t *testing.T) {
 	m.matches(err, `use one of type, .*callTimeout, command$`)
 }
 
+func TestAKeyInTheWrongPlaceIsNotQuoted(t *testing.T) {
+	const key = "ghp_AbCdEf0123456789AbCdEf"
+	cfg := newMachine(t).load(`{"mcpServers": {
+		"header":   {"url": "http://h", "headers": {"Authorization: Bearer ` + key + `": ""}},
+		"file":     {"command": "x", "env": {"KEY": "${file:` + key + `}"}},
+		"variable": {"command": "x", "env": {"KEY": "${` + key + `}"}}}}`)
+	for name, server := range cfg.Servers {
+		if server.Problem == "" || strings.Contains(server.Problem, key) {
+			t.Errorf("%s: %q", name, server.Problem)
+		}
+	}
+}
+
 func TestForwardedVariables(t *testing.T) {
 	m := newMachine(t, ForwardPrefix+"A=a", ForwardPrefix+"B=${env:B}", "B=b", ForwardPrefix+"C=", ForwardPrefix+"D=${env:D}")
 	cfg := m.load(`{"mcpServers": {"s": {"command": "x", "args": ["${A}", "${B}", "${C}", "${D}"]}}}`)

@@ -169,7 +169,11 @@ func (s *scope) headers(raw map[string]string) map[string]string {
 		value := strings.TrimSpace(headers[name])
 		headers[name] = value
 		if name == "" || strings.ContainsAny(name, ": ") || strings.ContainsFunc(name+value, func(r rune) bool { return !unicode.IsPrint(r) }) {
-			s.fail("the header %q has a colon or space in its name, or holds a line break, a non-breaking space or an invisible character; type it again", name)
+			shown := name
+			if i := strings.IndexAny(name, ": "); i >= 0 { // a whole header line, whose value may be a key
+				shown = name[:i]
+			}
+			s.fail("the header %q has a colon or space in its name, or holds a line break, a non-breaking space or an invisible character; type it again", shown)
 		}
 		if !slices.Contains([]string{"accept", "content-type", "user-agent"}, strings.ToLower(name)) {
 			s.secrets.suspect(value)

@@ -1,7 +1,9 @@
 package config
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -120,6 +122,8 @@ func (s *scope) value(inner string) (string, bool) {
 	case value == "" && hasFallback:
 		s.secrets.consider(name, fallback)
 		return s.expand(fallback), true
+	case !set && looksRandom(name):
+		s.fail("a ${...} names no variable that is set, and looks like a key; write a key without ${ }")
 	case !set:
 		s.unset = append(s.unset, name)
 	}
@@ -136,13 +140,16 @@ func (s *scope) lookup(name string) (string, bool) {
 	return value, set
 }
 
-func (s *scope) fileValue(path string) (string, bool) {
-	path = s.path(path)
+func (s *scope) fileValue(name string) (string, bool) {
+	path := s.path(name)
 	data, err := s.read(path)
 	if err == nil {
 		data, err = doc.Text(path, data)
 	}
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) && looksRandom(name) && !isPath(name) {
+		s.fail("a ${file:...} names no file, and looks like a key; write the path of the file that holds it")
+		return "", false
+	} else if err != nil {
 		s.fail("%v", err)
 		return "", false
 	}

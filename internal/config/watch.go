@@ -2,6 +2,7 @@ package config
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -23,9 +24,9 @@ const (
 
 // Watch follows the files behind current until ctx ends.
 // It calls apply with each config that differs from the last one, and broken
-// once for each edit that does not load, or that breaks a server. The first good
-// config after a broken one is always applied. The workspace and the state
-// directory never change.
+// once for each edit that does not load, or of which a server's part is held back.
+// The first config that loads after a broken one is always applied. The workspace
+// and the state directory never change.
 //
 // What stat says decides whether a file has changed. The system's events only
 // tell when to ask; where there are none to rely on, it asks every second.
@@ -50,31 +51,47 @@ func watch(ctx context.Context, pace *pacer, flags Flags, environ []string, curr
 				err = &Error{File: path, Message: "the file is now empty; save it again with content, if only a comment"}
 			}
 		}
-		if err == nil {
-			err = brokenServer(current, next)
-		}
 		if err != nil {
 			wasBroken = true
 			broken(err)
 			continue
 		}
+		err = keepServers(current, next)
 		if wasBroken || !sameSettings(current, next) {
 			apply(next)
 		}
-		current, wasBroken = next, false
+		if current, wasBroken = next, err != nil; wasBroken {
+			broken(err)
+		}
 	}
 }
 
-// brokenServer names a server that could start under the current config, and cannot under the next.
-// At a start that costs only the one server; in an edit it would stop one that runs, over a slip in a key file.
-func brokenServer(current, next *Config) error {
+// keepServers puts back into next the servers that worked under current and could not start now, so
+// that a slip in a key file stops none, and names them. One whose tools the edit renames or filters anew is not kept.
+func keepServers(current, next *Config) error {
+	var faults []error
 	for _, name := range slices.Sorted(maps.Keys(next.Servers)) {
+		now := next.Servers[name]
 		was, known := current.Servers[name]
-		if problem := next.Servers[name].Problem; problem != "" && known && !was.Disabled && was.Problem == "" {
-			return &Error{Message: fmt.Sprintf(`the server %q could no longer start: %s. To stop it, set mcpServers.%s.disabled`, name, problem, name)}
+		if now.Problem == "" || !known || was.Disabled || was.Problem != "" || !sameTools(was, now) {
+			continue
 		}
+		next.Servers[name] = was
+		faults = append(faults, fmt.Errorf("the server %q keeps its old settings, and the rest applies; with the new ones, %s. To stop it, set mcpServers.%s.disabled", name, now.Problem, name))
 	}
-	return nil
+	if faults != nil {
+		both := secrets{}
+		for _, secret := range slices.Concat(current.secrets, next.secrets) {
+			both[secret] = true
+		}
+		next.secrets = both.sorted()
+	}
+	return errors.Join(faults...)
+}
+
+func sameTools(a, b Server) bool {
+	return a.Prefix == b.Prefix && reflect.DeepEqual(a.IncludeTools, b.IncludeTools) &&
+		slices.Equal(a.ExcludeTools, b.ExcludeTools) && slices.Equal(a.ReadOnlyTools, b.ReadOnlyTools)
 }
 
 // A pacer says when to look at the files.

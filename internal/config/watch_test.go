@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,31 +69,49 @@ func TestWatchFollowsEveryKindOfSave(t *testing.T) {
 	})
 }
 
-func TestAnEditThatWouldStopARunningServerIsBroken(t *testing.T) {
+func TestAnEditThatWouldStopARunningServerAppliesWithoutIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newMachine(t)
-		const server = `"s": {"command": "${C}", "envFile": "s.env", "env": {"KEY": "${file:key}"}`
 		m.write("conf/s.env", "C=a")
-		key := m.write("conf/key", "k")
-		m.write("conf/config.json", `{"mcpServers": {`+server+`}}}`)
-		seen := m.watch()
+		key := m.write("conf/key", "first-key")
+		save := func(entry, rest string) func() {
+			return func() {
+				m.write("conf/config.json", `{"mcpServers": {"s": {"command": "${C}", "envFile": "s.env", "env": {"KEY": "${file:key}"}`+entry+`}}`+rest+`}`)
+			}
+		}
+		save("", "")()
+		cfg, _ := Load(m.flags, m.env)
+		var now atomic.Pointer[Config]
+		var isBroken atomic.Bool
+		now.Store(cfg)
+		go watch(t.Context(), &pacer{listen: func(stamps) func(context.Context) { return nil }}, m.flags, m.env, cfg,
+			func(c *Config) { now.Store(c); isBroken.Store(false) }, func(error) { isBroken.Store(true) })
 		write := func(name, text string) func() { return func() { m.write("conf/"+name, text) } }
 		for i, step := range []struct {
-			edit func()
-			want string
+			edit           func()
+			runs           string
+			broken, denies bool
 		}{
-			{write("s.env", "C='b"), "broken"},
-			{write("s.env", "D=b"), "broken"},
-			{write("s.env", "C=b"), "b"},
-			{func() { os.Remove(key) }, "broken"},
-			{write("key", "k"), "b"},
-			{write("config.json", `{"mcpServers": {`+server+`}, "new": {"command": "${UNSET}"}}}`), "b"},
-			{write("s.env", "C=c"), "c"},
-			{func() { os.Remove(key) }, "broken"},
-			{write("config.json", `{"mcpServers": {`+server+`, "disabled": true}}}`), "c"},
+			{write("s.env", "C='b"), "a", true, false},
+			{write("s.env", "D=b"), "a", true, false},
+			{write("s.env", "C=b"), "b", false, false},
+			{func() { os.Remove(key) }, "b", true, false},
+			{save("", `, "deniedTools": ["x"]`), "b", true, true},
+			{write("key", "first-key"), "b", false, true},
+			{func() { os.Remove(key) }, "b", true, true},
+			{save(`, "excludeTools": ["x"]`, ""), "", false, false},
+			{write("key", "first-key"), "b", false, false},
+			{func() { os.Remove(key) }, "b", true, false},
+			{save(`, "excludeTools": ["x"], "disabled": true`, ""), "", false, false},
 		} {
 			step.edit()
-			m.equal([]any{i, seen()}, []any{i, []string{step.want}})
+			time.Sleep(5 * time.Second)
+			c, runs := now.Load(), ""
+			if s := c.Servers["s"]; !s.Disabled && s.Problem == "" {
+				runs = s.Command
+				m.equal(c.Redact(s.Env["KEY"]), mask)
+			}
+			m.equal([]any{i, runs, isBroken.Load(), c.DeniedTools != nil}, []any{i, step.runs, step.broken, step.denies})
 		}
 	})
 }
