@@ -69,7 +69,7 @@ func (c *conn) translateMeta(r *request, k *call, modern bool) raw {
 				level = wire.Quote(wanted)
 			}
 			if c.agreed.Load().isProxy {
-				client = wire.Quote(r.caller.ID())
+				client = wire.Quote(c.s.f.id + "/" + r.caller.ID()) // several proxies may share one behind them
 			}
 		}
 	}
