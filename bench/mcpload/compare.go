@@ -172,7 +172,7 @@ func (all results) print(w io.Writer, idle time.Duration) error {
 	}
 	fmt.Fprintf(out, "stdio: private part of the resident memory (MB)\t%.1f\t\t\t\t\n", all.median(overStdio, func(r report) float64 { return r.IdleOwnMB }))
 	if idle > 0 {
-		fmt.Fprintf(out, "stdio: CPU in %v idle (ms; one run)\t%.1f\t\t\tnone to speak of\t\n", idle, all[overStdio][0].IdleCPUMS)
+		fmt.Fprintf(out, "stdio: CPU in %v idle (ms; one run)\t%.1f\t\t\tnone measurable\t\n", idle, all[overStdio][0].IdleCPUMS)
 	}
 	return out.Flush()
 }
