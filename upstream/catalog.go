@@ -206,9 +206,9 @@ func (c *Catalog) addTools(cfg *config.Config, server string, n *namer) {
 			Server: server, Original: e.name, Description: e.description, InputSchema: e.schema,
 			ReadOnly: e.readOnly || isRead(e), Read: isRead(e), Idempotent: e.idempotent,
 		}
-		// A deny holds for the name in full, too, so that no shortening gets around it.
-		spellings := []string{name, t.Wanted, spec.Prefix + separator + e.name}
-		if slices.Contains(cfg.DeniedTools, t.Hashed) || slices.ContainsFunc(spellings, func(s string) bool { return grant.Match(cfg.DeniedTools, s, t.Read) }) {
+		// A deny holds for the same names as in a run, and for the one that the config and the server spell.
+		verdict := grant.Grant{DeniedTools: cfg.DeniedTools}.Judge(grant.Tool{Name: name, Wanted: t.Wanted, Hashed: t.Hashed, Read: t.Read})
+		if verdict == grant.Denied || grant.Match(cfg.DeniedTools, spec.Prefix+separator+e.name, t.Read) {
 			c.withheld[name] = "is denied by deniedTools in the proxy's config"
 			continue
 		}
