@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"mcp-agent-proxy/bench/stats"
 	"mcp-agent-proxy/e2e/harness"
 	"mcp-agent-proxy/internal/testenv"
 )
@@ -57,8 +58,8 @@ func BenchmarkSandbox(b *testing.B) {
 				bare, added = append(bare, without), append(added, run("command_confined")-without)
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(inMS(middle(bare), 1), "bare-ms")
-			b.ReportMetric(inMS(middle(added), 1), "added-ms")
+			b.ReportMetric(inMS(stats.Median(bare), 1), "bare-ms")
+			b.ReportMetric(inMS(stats.Median(added), 1), "added-ms")
 		})
 	}
 }

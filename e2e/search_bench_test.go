@@ -8,11 +8,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"mcp-agent-proxy/bench/stats"
 	"mcp-agent-proxy/e2e/harness"
 	"mcp-agent-proxy/internal/model/modeltest"
 	"mcp-agent-proxy/internal/testenv"
@@ -55,8 +55,6 @@ func (t *toolTimer) time(tool string, args harness.M) timedCall {
 	return <-t.timed
 }
 
-func middle[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
-
 // BenchmarkSearchFiles alternates search_files and ripgrep on Go's source tree, or on the folder in SEARCH_TREE.
 func BenchmarkSearchFiles(b *testing.B) {
 	ripgrep := testenv.Need(b, "rg", "install ripgrep")
@@ -91,9 +89,9 @@ func BenchmarkSearchFiles(b *testing.B) {
 				theirCPU += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(inMS(middle(ours), 1), "ms")
-			b.ReportMetric(inMS(middle(theirs), 1), "rg-ms")
-			b.ReportMetric(middle(ratios), "wall-ratio")
+			b.ReportMetric(inMS(stats.Median(ours), 1), "ms")
+			b.ReportMetric(inMS(stats.Median(theirs), 1), "rg-ms")
+			b.ReportMetric(stats.Median(ratios), "wall-ratio")
 			b.ReportMetric(float64(cpuTime(b, timer.proxy.Process.Pid())-before)/float64(theirCPU), "cpu-ratio")
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"mcp-agent-proxy/bench/stats"
 	"mcp-agent-proxy/e2e/harness"
 	"mcp-agent-proxy/internal/model/modeltest"
 	"mcp-agent-proxy/internal/testenv"
@@ -63,8 +64,7 @@ func BenchmarkWorktreeTask(b *testing.B) {
 				ours, gits, ratios = append(ours, took[0]), append(gits, took[1]), append(ratios, took[0]/took[1])
 			}
 			for unit, values := range map[string][]float64{"task-ms": ours, "git-ms": gits, "ratio": ratios} {
-				slices.Sort(values)
-				b.ReportMetric(values[len(values)/2], unit)
+				b.ReportMetric(stats.Median(values), unit)
 			}
 			b.ReportMetric(0, "ns/op")
 		})

@@ -9,6 +9,7 @@ import (
 	cdppage "github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
+	"mcp-agent-proxy/bench/stats"
 	"mcp-agent-proxy/e2e/harness"
 	"mcp-agent-proxy/internal/model/modeltest"
 	"mcp-agent-proxy/internal/run/spec"
@@ -33,8 +34,7 @@ func compare(b *testing.B, look func(steps int)) {
 	}
 	b.ReportMetric(0, "ns/op")
 	for unit, values := range map[string][]float64{"ms/5-steps": short, "ms/500-steps": long, "ratio": ratios} {
-		slices.Sort(values)
-		b.ReportMetric(values[len(values)/2], unit)
+		b.ReportMetric(stats.Median(values), unit)
 	}
 }
 

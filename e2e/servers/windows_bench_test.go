@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"mcp-agent-proxy/bench/stats"
 	"mcp-agent-proxy/e2e/harness"
 	"mcp-agent-proxy/internal/testenv"
 	"mcp-agent-proxy/internal/wire"
@@ -97,12 +98,12 @@ func compareWindows(b *testing.B, s *harness.Setup, launch launcher, projects []
 		warm = append(warm, m.listMS[1:]...)
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(ratios), "PSS-ratio")
-	b.ReportMetric(median(proxied), "proxied-MB")
-	b.ReportMetric(median(own), "daemon-and-relays-MB")
-	b.ReportMetric(median(direct), "direct-MB")
-	b.ReportMetric(median(cold), "ms/list-starting-the-daemon")
-	b.ReportMetric(median(warm), "ms/list")
+	b.ReportMetric(stats.Median(ratios), "PSS-ratio")
+	b.ReportMetric(stats.Median(proxied), "proxied-MB")
+	b.ReportMetric(stats.Median(own), "daemon-and-relays-MB")
+	b.ReportMetric(stats.Median(direct), "direct-MB")
+	b.ReportMetric(stats.Median(cold), "ms/list-starting-the-daemon")
+	b.ReportMetric(stats.Median(warm), "ms/list")
 }
 
 func listsAll(window *harness.Raw) bool {
@@ -206,9 +207,4 @@ func treePSS(pid int) float64 {
 		}
 	}
 	return megabytes
-}
-
-func median(values []float64) float64 {
-	slices.Sort(values)
-	return values[len(values)/2]
 }

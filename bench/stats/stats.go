@@ -1,0 +1,10 @@
+// Package stats sums up the rounds of a benchmark.
+package stats
+
+import "slices"
+
+// Median returns the middle one of values, or the mean of the middle two. There must be at least one.
+func Median[T ~int64 | ~float64](values []T) T {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
