@@ -30,7 +30,7 @@ import (
 )
 
 const (
-	// pollInterval is how often a stopping tree is checked.
+	// pollInterval is the longest pause between two checks of a stopping tree.
 	pollInterval = 10 * time.Millisecond
 	// exitGrace is how long a program's descendants get to terminate after it has exited by itself.
 	exitGrace = time.Second

@@ -130,8 +130,9 @@ func (t *tree) end(grace time.Duration) {
 	if t.anyRunning() && grace > 0 {
 		t.signal(syscall.SIGTERM)
 		deadline := time.Now().Add(grace)
-		for t.anyRunning() && time.Now().Before(deadline) {
-			time.Sleep(pollInterval)
+		// The first pauses are short, since a process is often on its way out already, as a sandbox's init is.
+		for pause := time.Millisecond; t.anyRunning() && time.Now().Before(deadline); pause = min(2*pause, pollInterval) {
+			time.Sleep(pause)
 			t.update(newProcessTable())
 		}
 		t.addDaemons() // some are started on the way out
