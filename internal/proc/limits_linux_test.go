@@ -68,3 +68,27 @@ func TestTheGuardianWorksAfterAnUpgradeRemovesTheBinary(t *testing.T) {
 	proxy.Wait()
 	waitGone()
 }
+
+func TestAProgramIsEndingAsSoonAsItIsKilled(t *testing.T) {
+	for range 20 {
+		p := start(t, Spec{Command: "cat", Env: testenv.Env(t)})
+		if p.IsEnding() {
+			t.Fatal("it is ending before the signal")
+		}
+		p.cmd.Process.Kill()
+		if !p.IsEnding() {
+			t.Fatal("it is not ending after SIGKILL")
+		}
+	}
+}
+
+func BenchmarkIsEnding(b *testing.B) {
+	p, err := Start(Spec{Command: "cat"})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer p.Stop(0)
+	for b.Loop() {
+		p.IsEnding()
+	}
+}

@@ -63,6 +63,7 @@ type Process struct {
 
 	cmd    *exec.Cmd
 	tree   *tree
+	kill   killCheck
 	exited chan struct{}
 	reaped chan struct{} // closed after exited, once the tree has ended
 	err    error         // set before reaped is closed
@@ -123,6 +124,7 @@ func Start(s Spec) (*Process, error) {
 func (p *Process) reap() {
 	p.err = p.tree.wait(p.cmd, func() {
 		close(p.exited)
+		p.kill.close()
 		p.endTree()
 	})
 	close(p.reaped)
@@ -138,6 +140,10 @@ func (p *Process) Pid() int { return p.cmd.Process.Pid }
 
 // Done is closed once the program itself has exited.
 func (p *Process) Done() <-chan struct{} { return p.exited }
+
+// IsEnding reports whether the program has exited or, on Linux, has been sent SIGKILL.
+// Until such a program is next scheduled, a read that it is blocked in can still take its input.
+func (p *Process) IsEnding() bool { return p.kill.isKilled(p.Pid()) || wait.Ready(p.exited) }
 
 // Err says how the program exited, as exec.Cmd.Wait does. It is nil until Done.
 // After that it waits for the rest of the tree to end, which takes about a

@@ -26,10 +26,13 @@ var procIsOurs = sync.OnceValue(func() bool {
 
 // statusField returns the value of a "name: value" line, other than the first, of a file in /proc.
 func statusField(file []byte, name string) (string, bool) {
-	_, rest, ok := strings.Cut(string(file), "\n"+name+":")
-	value, _, _ := strings.Cut(rest, "\n")
-	return strings.TrimSpace(value), ok
+	_, rest, ok := bytes.Cut(file, []byte("\n"+name+":"))
+	value, _, _ := bytes.Cut(rest, []byte("\n"))
+	return string(bytes.TrimSpace(value)), ok
 }
+
+// hasSignal reports whether a set of signals, as /proc gives it, holds sig.
+func hasSignal(set uint64, sig unix.Signal) bool { return set&(1<<(sig-1)) != 0 }
 
 // procFolder returns the folder of /proc that describes the process that we call pid.
 func procFolder(pid int) (string, error) {

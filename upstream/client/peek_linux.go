@@ -1,9 +1,7 @@
 package client
 
 import (
-	"bytes"
 	"os"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,14 +23,4 @@ func widen(pipe *os.File) {
 	if conn, err := pipe.SyscallConn(); err == nil {
 		_ = conn.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, widePipe) }) // a narrow one works too
 	}
-}
-
-// isBeingKilled reports whether a process has been sent SIGKILL. Until it is
-// next scheduled, a read that it is blocked in can still take input from a pipe.
-func isBeingKilled(pid int) bool {
-	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status") // without it, nothing is known
-	_, rest, _ := bytes.Cut(status, []byte("\nShdPnd:\t"))
-	mask, _, _ := bytes.Cut(rest, []byte("\n"))
-	pending, _ := strconv.ParseUint(string(mask), 16, 64)
-	return pending&(1<<(unix.SIGKILL-1)) != 0
 }

@@ -17,5 +17,3 @@ func unreadBytes(pipe *os.File) (n int64, known bool) {
 }
 
 func widen(*os.File) {}
-
-func isBeingKilled(int) bool { return false }

@@ -179,7 +179,7 @@ func (t *stdio) withStderr(err error) error {
 func (t *stdio) start(c *call, m wire.Message) {
 	// A request that a dying process swallows would have an unknown outcome.
 	pause := time.Duration(c.sent.UnixNano() - t.lastCall.Swap(c.sent.UnixNano()))
-	if pause >= checkAfter && (wait.Ready(t.process.Done()) || isBeingKilled(t.process.Pid())) {
+	if pause >= checkAfter && t.process.IsEnding() {
 		t.stdin.shut()
 		wait.Wake(t.broken)
 	}
