@@ -280,7 +280,7 @@ func (v *supervisor) pause() {
 func (v *supervisor) awaitLogin(earlier string) {
 	began := time.Now()
 	for v.inst.ctx.Err() == nil {
-		wanted := wait.For(v.inst.ctx, v.inst.wanted, loginCheckEvery)
+		wanted := wait.For(v.inst.ctx, v.inst.wanted, wait.Aligned(loginCheckEvery))
 		if v.launch.loginStamp() != earlier || wanted && time.Since(began) >= client.MaxBackoff {
 			return
 		}

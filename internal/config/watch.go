@@ -66,7 +66,7 @@ func Watch(ctx context.Context, flags Flags, environ []string, current *Config, 
 
 // waitForChange waits until the files differ from seen and have settled. It returns false if ctx ends first.
 func waitForChange(ctx context.Context, seen stamps) bool {
-	for wait.Sleep(ctx, pollInterval) {
+	for wait.Sleep(ctx, wait.Aligned(pollInterval)) {
 		now := seen.renew()
 		if now.equal(seen) {
 			continue

@@ -26,7 +26,7 @@ func (d Directory) Listen(name string) (net.Listener, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	l := &listener{dir: d, name: name, stop: stop, socket: first}
 	l.renewing.Go(func() {
-		for wait.Sleep(ctx, renewInterval) {
+		for wait.Sleep(ctx, wait.Aligned(renewInterval)) {
 			l.renew()
 		}
 	})

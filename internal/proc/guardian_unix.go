@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"mcp-agent-proxy/internal/wait"
 )
 
 // scanInterval is how often running trees are scanned for new processes.
@@ -61,7 +63,7 @@ func (w *watcher) forget(t *tree) {
 func (w *watcher) scheduleScan() {
 	if !w.scanDue && len(w.trees) > 0 {
 		w.scanDue = true
-		time.AfterFunc(scanInterval, w.scanAll)
+		time.AfterFunc(wait.Aligned(scanInterval), w.scanAll)
 	}
 }
 
@@ -73,11 +75,11 @@ func (w *watcher) scanAll() {
 	w.scheduleScan()
 	w.mu.Unlock()
 
+	// The table is made last, so that it has whatever needsScan has noticed.
+	trees = slices.DeleteFunc(trees, func(t *tree) bool { return !t.needsScan() })
 	table := newProcessTable()
 	for _, t := range trees {
-		if t.hasRun() {
-			t.scanWith(table)
-		}
+		t.scanWith(table)
 	}
 }
 

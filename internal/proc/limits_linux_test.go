@@ -92,3 +92,25 @@ func BenchmarkIsEnding(b *testing.B) {
 		p.IsEnding()
 	}
 }
+
+func TestATreeIsScannedOnlyOnceItHasForked(t *testing.T) {
+	p := start(t, Spec{Command: "sh", Env: testenv.Env(t)})
+	run := func(command string) {
+		p.Stdin.Write([]byte(command + "; echo ready\n"))
+		waitReady(t, p.Stdout)
+	}
+	members := func() int {
+		guardian.scanAll()
+		p.tree.mu.Lock()
+		defer p.tree.mu.Unlock()
+		return len(p.tree.members)
+	}
+	run("true")
+	members()
+	run("true") // a built-in
+	if p.tree.needsScan() {
+		t.Error("a tree that has run without forking needs a scan")
+	}
+	run("(sleep 300 &)") // which leaves the shell no child
+	testenv.Eventually(t, "the orphan to be found", func() bool { return members() == 2 })
+}

@@ -219,7 +219,7 @@ func TestATreeThatHasSleptIsScannedOnceItRuns(t *testing.T) {
 		return len(p.tree.members)
 	}
 	if runtime.GOOS == "linux" {
-		testenv.Eventually(t, "the tree to sleep", func() bool { return members() == 1 && !p.tree.hasRun() })
+		testenv.Eventually(t, "the tree to sleep", func() bool { return members() == 1 && !p.tree.needsScan() })
 	}
 	fmt.Fprintln(p.Stdin)
 	waitReady(t, p.Stdout)

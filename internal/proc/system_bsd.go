@@ -49,6 +49,7 @@ func openSelf() (string, []*os.File, error) {
 
 // Only Linux has a search for marked daemons, and a cheap way to tell that a tree was idle.
 
-func allPIDs() []int            { return nil }
-func environOf(int) []string    { return nil }
-func cpuTime(int) (int64, bool) { return 0, false }
+func allPIDs() []int               { return nil }
+func environOf(int) []string       { return nil }
+func forkStamp(int) (string, bool) { return "", false }
+func cpuTime(int) (int64, bool)    { return 0, false }

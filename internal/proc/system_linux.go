@@ -49,33 +49,65 @@ func procFolder(pid int) (string, error) {
 	return "/proc/" + outerPID, err
 }
 
-func statusOf(pid int) (status, error) {
+func readStat(pid int) ([]byte, error) {
 	var stat []byte
 	folder, err := procFolder(pid)
 	if err == nil {
 		stat, err = os.ReadFile(folder + "/stat")
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) {
-		return status{}, errGone
+		return nil, errGone
 	}
+	return stat, err
+}
+
+// The fields of /proc/PID/stat, as proc_pid_stat(5) numbers them.
+const (
+	statState       = 3
+	statParent      = 4
+	statGroup       = 5
+	statChildFaults = 11
+	statStart       = 22
+	statIgnored     = 33
+)
+
+// statFields returns a function that gives a field after the program's name, which may hold any character. A missing one is "".
+func statFields(stat []byte) func(number int) string {
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	return func(number int) string {
+		if number-statState >= len(fields) {
+			return ""
+		}
+		return fields[number-statState]
+	}
+}
+
+func statusOf(pid int) (status, error) {
+	stat, err := readStat(pid)
 	if err != nil {
 		return status{}, err
 	}
 	return parseStat(pid, stat)
 }
 
-// parseStat reads the format of /proc/PID/stat, as proc_pid_stat(5) describes it.
 func parseStat(pid int, stat []byte) (status, error) {
-	// The fields after the program's name, which may hold any character.
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) < 20 {
-		return status{}, fmt.Errorf("the stat of process %d has only %d fields", pid, len(fields))
-	}
-	parent, parentErr := strconv.Atoi(fields[1])
-	group, groupErr := strconv.Atoi(fields[2])
-	start, startErr := strconv.ParseInt(fields[19], 10, 64)
-	s := status{identity: identity{pid, start}, parent: parent, group: group, zombie: fields[0] == "Z"}
+	field := statFields(stat)
+	parent, parentErr := strconv.Atoi(field(statParent))
+	group, groupErr := strconv.Atoi(field(statGroup))
+	start, startErr := strconv.ParseInt(field(statStart), 10, 64)
+	s := status{identity: identity{pid, start}, parent: parent, group: group, zombie: field(statState) == "Z"}
 	return s, errors.Join(parentErr, groupErr, startErr)
+}
+
+// forkStamp changes when a process has started another. That one is among its children, or has been
+// reaped and added its page faults to theirs. Neither holds for a zombie, or where SIGCHLD is ignored.
+func forkStamp(pid int) (stamp string, known bool) {
+	children, listed := childrenOf(pid)
+	stat, _ := readStat(pid) // last, for a child that is reaped in between; without it, no field parses
+	field := statFields(stat)
+	ignored, err := strconv.ParseUint(field(statIgnored), 10, 64)
+	known = listed && err == nil && field(statState) != "Z" && !hasSignal(ignored, unix.SIGCHLD)
+	return fmt.Sprint(children, field(statChildFaults)), known
 }
 
 // allPIDs lists every process, or none if /proc is not ours.
@@ -118,21 +150,27 @@ func newProcessTable() processTable {
 		return groups
 	})
 	return processTable{
-		children: childrenOf,
-		inGroup:  func(group int) []int { return groups()[group] },
+		children: func(pid int) []int {
+			children, _ := childrenOf(pid)
+			return children
+		},
+		inGroup: func(group int) []int { return groups()[group] },
 	}
 }
 
-func childrenOf(pid int) (children []int) {
+// childrenOf also reports whether each thread's children could be listed.
+func childrenOf(pid int) (children []int, listed bool) {
 	if !procIsOurs() {
-		return nil
+		return nil, false
 	}
+	listed = true
 	threads := "/proc/" + strconv.Itoa(pid) + "/task/"
 	for _, thread := range folderNames(threads) {
-		list, _ := os.ReadFile(threads + thread + "/children") // the thread may have ended
+		list, err := os.ReadFile(threads + thread + "/children")
+		listed = listed && err == nil // the thread has ended, or the kernel keeps no such lists
 		children = append(children, parsePIDs(strings.Fields(string(list)))...)
 	}
-	return children
+	return children, listed
 }
 
 // environOf is empty for another user's process, or one that has ended.

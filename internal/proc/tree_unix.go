@@ -22,12 +22,12 @@ const maxFreezeRounds = 10
 type tree struct {
 	leader int // the program's pid, and its group's id; 0 in the guardian, which is not its parent
 
-	mu      sync.Mutex
-	mark    mark    // in the environment of its daemons; zero if those may live on
-	members members // the program and its relatives
-	daemons members // processes with the mark, whose relatives need not be ours
-	cpu     int64   // the members' CPU time when hasRun last looked
-	ended   bool
+	mu       sync.Mutex
+	mark     mark    // in the environment of its daemons; zero if those may live on
+	members  members // the program and its relatives
+	daemons  members // processes with the mark, whose relatives need not be ours
+	activity activity
+	ended    bool
 }
 
 func newTree(leader int, m mark) *tree {
@@ -100,24 +100,13 @@ func (t *tree) update(table processTable) {
 	}
 }
 
-// hasRun reports whether a member may have run since the last call. An idle
-// tree has not changed, and this costs far less to find out than a scan.
-func (t *tree) hasRun() bool {
+// needsScan reports whether the tree may have changed since the last call.
+func (t *tree) needsScan() bool {
 	if !t.mu.TryLock() {
 		return false // it is being scanned or ended, and must not hold up the other trees
 	}
 	defer t.mu.Unlock()
-	var total int64
-	for id := range t.members {
-		spent, known := cpuTime(id.pid)
-		if !known {
-			return true
-		}
-		total += spent
-	}
-	idle := total == t.cpu && len(t.members) > 0
-	t.cpu = total
-	return !idle
+	return t.activity.mayHaveForked(t.members)
 }
 
 // end asks the tree's processes to terminate, and kills those that are left after grace.

@@ -25,7 +25,7 @@ func (h *heartbeatFile) start(ctx context.Context, path string) {
 		_ = os.WriteFile(path, nil, 0o600)
 		ctx, h.stop = context.WithCancel(context.WithoutCancel(ctx))
 		h.beating.Go(func() {
-			for wait.Sleep(ctx, heartbeat) {
+			for wait.Sleep(ctx, wait.Aligned(heartbeat)) {
 				_ = os.Chtimes(path, time.Time{}, time.Now())
 			}
 			_ = os.Remove(path)

@@ -44,3 +44,13 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	For(ctx, nil, d)
 	return ctx.Err() == nil
 }
+
+// Aligned shortens a pause of a second or more so that it ends on a whole second. Waking
+// an idle process costs more than most periodic work, which then shares one wake-up.
+func Aligned(d time.Duration) time.Duration {
+	if d < time.Second {
+		return d
+	}
+	now := time.Now()
+	return now.Add(d).Truncate(time.Second).Sub(now)
+}

@@ -34,3 +34,15 @@ func TestWaitsEndWithTheFirstCause(t *testing.T) {
 		check("a ready channel after the end", For(ctx, c, 0), true, time.Minute)
 	})
 }
+
+func TestAlignedPausesEndTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const ms = time.Millisecond
+		time.Sleep(300 * ms) // the clock starts on a whole second
+		for pause, want := range map[time.Duration]time.Duration{50 * ms: 50 * ms, time.Second: 700 * ms, 2 * time.Second: 1700 * ms} {
+			if got := Aligned(pause); got != want {
+				t.Errorf("Aligned(%v) = %v, want %v", pause, got, want)
+			}
+		}
+	})
+}

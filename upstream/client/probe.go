@@ -38,7 +38,7 @@ func (p Prober) Run(c *Conn) {
 		every, timeout := p.Settings()
 		began, before := p.WallClock(), responses.Load()
 		if retryAtOnce := misses > 0 && misses < fatalMisses; !retryAtOnce {
-			wait.For(c.life.ctx, c.life.suspect, every)
+			wait.For(c.life.ctx, c.life.suspect, wait.Aligned(every))
 		}
 		if responses.Load() != before {
 			misses = 0
