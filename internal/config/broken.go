@@ -41,7 +41,7 @@ func (f Flags) Absolute(environ []string) (Flags, error) {
 	f.StateDir = places.StateDir
 	f.Workspace = places.Workspace
 	if f.Workspace == "" {
-		f.Workspace = noWorkspace
+		f.Workspace = NoWorkspace
 	}
 	imports := make([]string, len(f.Imports))
 	for i, path := range f.Imports {
@@ -51,5 +51,5 @@ func (f Flags) Absolute(environ []string) (Flags, error) {
 	return f, nil
 }
 
-// noWorkspace is what an editor with no folder open passes for one.
-const noWorkspace = "${workspaceFolder}"
+// NoWorkspace is a value for Flags.Workspace: what an editor with no folder open passes for one.
+const NoWorkspace = "${workspaceFolder}"

@@ -52,7 +52,7 @@ type Config struct {
 	// UsesWorkspace holds the servers that start in the workspace, or whose entry has a variable for it.
 	UsesWorkspace map[string]bool
 	// Client is the editor for which Servers were selected, or "".
-	Client string `json:"client,omitempty"`
+	Client string
 	// Only, if set, names the one server. A client then gets its tools, prompts and
 	// instructions as the server itself spells them, and none of the proxy's own tools.
 	Only string

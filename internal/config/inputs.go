@@ -20,7 +20,9 @@ const ForwardPrefix = "MCP_AGENT_PROXY_ENV_"
 // inputs gives one load its variables and files, and records which it used.
 type inputs struct {
 	env       paths.Env
-	fromFiles map[string]bool // the variables of env that envFile supplied
+	fromFiles map[string]bool            // the variables of env that envFile supplied
+	docs      map[string]*configfile.Doc // the editors' files that have been parsed, by path
+
 	// authorities are those that every server and provider trusts.
 	authorities trust.Authorities
 
@@ -33,7 +35,7 @@ type inputs struct {
 }
 
 func newInputs(environ []string) *inputs {
-	return &inputs{env: withForwarded(environ), fromFiles: map[string]bool{}, stamps: stamps{}}
+	return &inputs{env: withForwarded(environ), fromFiles: map[string]bool{}, docs: map[string]*configfile.Doc{}, stamps: stamps{}}
 }
 
 // withForwarded returns a copy of env in which the forwarded variables have their own names.
@@ -62,6 +64,21 @@ func (in *inputs) readFile(path string) ([]byte, error) {
 		in.addSource(path)
 	}
 	return data, err
+}
+
+// readDoc is readFile for an editor's file, which it parses once.
+func (in *inputs) readDoc(path string) (*configfile.Doc, error) {
+	if in.docs[path] == nil {
+		data, err := in.readFile(path)
+		if err != nil {
+			return nil, err
+		}
+		if in.docs[path], err = configfile.Parse(path, data); err != nil {
+			return nil, err
+		}
+	}
+	in.addSource(path)
+	return in.docs[path], nil
 }
 
 func (in *inputs) addSource(path string) {

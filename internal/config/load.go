@@ -32,6 +32,24 @@ func Parse(text string, flags Flags, environ []string) (*Config, error) {
 	return newLoader(flags, environ, places).parse([]byte(text))
 }
 
+// A Resolver loads one draft of the config after another. It parses an imported
+// file once, however many drafts name it. The zero Resolver is ready to use.
+type Resolver struct{ imported map[string]*configfile.Doc }
+
+// Resolve is Load for a config that has been parsed. Its result cannot be watched.
+func (r *Resolver) Resolve(d *configfile.Doc, flags Flags, environ []string) (*Config, error) {
+	places, err := Locate(flags, environ)
+	if err != nil {
+		return nil, err
+	}
+	l := newLoader(flags, environ, places)
+	if r.imported == nil {
+		r.imported = l.in.docs
+	}
+	l.in.docs = r.imported
+	return l.resolve(d)
+}
+
 // A loader builds one Config. It keeps the first error and carries on.
 type loader struct {
 	flags Flags
@@ -85,6 +103,10 @@ func (l *loader) parse(data []byte) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	return l.resolve(d)
+}
+
+func (l *loader) resolve(d *configfile.Doc) (*Config, error) {
 	f := file{settings: defaultSettings()}
 	if err := strict.Decode(d.Root(), &f); err != nil {
 		if n, ok := misplacedServer(d.Root(), configfile.Keys[file]()); ok {

@@ -125,3 +125,17 @@ func foldersAbove(workspace string, env paths.Env) []string {
 	}
 	return folders
 }
+
+// ProjectKey returns the key of "projects" that names the folder dir in a config, or else dir.
+func ProjectKey(d *configfile.Doc, dir string, environ []string) string {
+	projects := d.Root().Get("projects")
+	if projects.Get(dir).Exists() {
+		return dir
+	}
+	for _, project := range projects.Members() {
+		if paths.Same(ProjectDir(project.Key, d.Path, environ), dir) {
+			return project.Key
+		}
+	}
+	return dir
+}

@@ -60,7 +60,11 @@ func (l *loader) resolveServers(f *settings) {
 }
 
 func (l *loader) importFile(path string, sources map[string]source) error {
-	f, err := editors.Read(path, "", l.in.env, l.in.readFile)
+	doc, err := l.in.readDoc(path)
+	if err != nil {
+		return err
+	}
+	f, err := editors.Read(doc, "", l.in.env, l.in.readDoc)
 	if err != nil {
 		return err
 	}

@@ -54,13 +54,15 @@ type Change struct {
 
 // A draft is a text of the config, and what it means in the workspace.
 type draft struct {
-	doc *configfile.Doc
-	cfg *config.Config
+	doc      *configfile.Doc
+	cfg      *config.Config
+	resolver *config.Resolver // shared with the drafts that are made from it
 }
 
-func (e Editor) resolve(doc *configfile.Doc) (draft, error) {
-	cfg, err := config.Parse(string(doc.Bytes()), e.Flags, e.Environ)
-	return draft{doc, cfg}, err
+// revise returns the draft that has doc in place of d's text.
+func (e Editor) revise(d draft, doc *configfile.Doc) (draft, error) {
+	cfg, err := d.resolver.Resolve(doc, e.Flags, e.Environ)
+	return draft{doc, cfg, d.resolver}, err
 }
 
 func (e Editor) path() (string, error) {
@@ -85,7 +87,7 @@ func (e Editor) parse(path string, data []byte) (draft, error) {
 	if err != nil {
 		return draft{}, err
 	}
-	return e.resolve(doc)
+	return e.revise(draft{resolver: new(config.Resolver)}, doc)
 }
 
 // edit replaces the config with what change makes of it.

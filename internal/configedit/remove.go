@@ -63,7 +63,7 @@ func (e Editor) remove(d draft, change *Change) (draft, error) {
 			break
 		}
 	}
-	after, err := e.resolve(doc)
+	after, err := e.revise(d, doc)
 	if err != nil {
 		return d, err
 	}

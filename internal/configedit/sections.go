@@ -9,7 +9,6 @@ import (
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/configfile"
 	"mcp-agent-proxy/internal/grant"
-	"mcp-agent-proxy/internal/paths"
 	"mcp-agent-proxy/internal/proc"
 	"mcp-agent-proxy/internal/task"
 )
@@ -40,12 +39,7 @@ func (d draft) sectionsWith(server string) (found []section) {
 
 // workspaceSection returns the workspace's own section, which need not exist yet.
 func (e Editor) workspaceSection(d draft) section {
-	for _, project := range d.doc.Root().Get("projects").Members() {
-		if paths.Same(config.ProjectDir(project.Key, d.cfg.Path, e.Environ), d.cfg.Workspace) {
-			return section(project.Key)
-		}
-	}
-	return section(d.cfg.Workspace)
+	return section(config.ProjectKey(d.doc, d.cfg.Workspace, e.Environ))
 }
 
 // sectionToAdjust returns where a setting of a server has the last word, and reaches no further than the server does.

@@ -56,7 +56,7 @@ func (e Editor) enable(d draft, change *Change) (draft, error) {
 			doc, err = without(doc, s.keys(server, "enabled")) // as some editors spell it
 		}
 		if err == nil {
-			d, err = e.resolve(doc)
+			d, err = e.revise(d, doc)
 		}
 		if err != nil {
 			return d, err
@@ -75,5 +75,5 @@ func (e Editor) set(d draft, keys []string, value any) (draft, error) {
 	if err != nil {
 		return d, err
 	}
-	return e.resolve(doc)
+	return e.revise(d, doc)
 }

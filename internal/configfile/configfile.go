@@ -85,14 +85,17 @@ func readBounded(path string) ([]byte, error) {
 // Text returns the text in a file's bytes, or an error at the first line that is not text.
 func Text(path string, data []byte) ([]byte, error) {
 	decoded := text.Decode(data)
+	if text.Valid(decoded) {
+		return decoded, nil
+	}
 	number := 0
 	for line := range bytes.Lines(decoded) {
 		number++
 		if !text.Valid(line) {
-			return nil, &Error{File: path, Line: number, Message: "this is not UTF-8 text; save the file as UTF-8"}
+			break
 		}
 	}
-	return decoded, nil
+	return nil, &Error{File: path, Line: number, Message: "this is not UTF-8 text; save the file as UTF-8"}
 }
 
 // A Doc is one parsed file. It is immutable: edits return another.
@@ -106,8 +109,17 @@ type Doc struct {
 	root     hujson.Value
 }
 
+// Read is ReadFile, and then Parse.
+func Read(path string) (*Doc, error) {
+	data, err := ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data)
+}
+
 // Parse reads JSON with comments and trailing commas, or TOML if the file is
-// so named. A file that holds no value is an empty object.
+// so named. A file that holds no value is an empty object. The Doc keeps data.
 func Parse(path string, data []byte) (*Doc, error) {
 	decoded, err := Text(path, data)
 	if err != nil {
@@ -122,11 +134,8 @@ func Parse(path string, data []byte) (*Doc, error) {
 	return d, nil
 }
 
-// Bytes returns the file, in the encoding that it was read in.
-func (d *Doc) Bytes() []byte {
-	data, _ := d.encoding.NewEncoder().Bytes(d.text) // valid UTF-8 always encodes
-	return data
-}
+// Bytes returns the file, in the encoding that it was read in. The caller must not change them.
+func (d *Doc) Bytes() []byte { return text.Encode(d.encoding, d.text) }
 
 // ParseValue reads one value of any kind, as Parse reads JSON, and returns it as standard JSON.
 // The name stands for the text in errors.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"mcp-agent-proxy/internal/task"
 )
@@ -204,16 +205,30 @@ func suggestKey(key string, fields []reflect.StructField, names []string) string
 // Keys lists the keys that the struct type T decodes.
 func Keys[T any]() []string {
 	_, names := fieldsOf(reflect.TypeFor[T]())
-	return names
+	return slices.Clone(names)
 }
 
+// structFields holds a fieldList for each reflect.Type, since listing them costs more than decoding.
+var structFields sync.Map
+
+type fieldList struct {
+	fields []reflect.StructField
+	names  []string
+}
+
+// fieldsOf returns the fields of a struct that have a key, and those keys. The caller must not change them.
 func fieldsOf(t reflect.Type) (fields []reflect.StructField, names []string) {
+	if known, ok := structFields.Load(t); ok {
+		list := known.(fieldList)
+		return list.fields, list.names
+	}
 	for _, f := range reflect.VisibleFields(t) {
 		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
 			fields = append(fields, f)
 			names = append(names, name)
 		}
 	}
+	structFields.Store(t, fieldList{fields, names})
 	return fields, names
 }
 

@@ -207,7 +207,12 @@ func (d *Doc) Rejoin(parts []Part) (*Doc, error) {
 	var splices []splice
 	for _, part := range parts {
 		old := d.Root().Get(part.Keys...).value
-		splices = append(splices, splice{old.StartOffset, old.EndOffset, part.Doc.source(part.Keys)})
+		if next := part.Doc.source(part.Keys); next != d.source(part.Keys) {
+			splices = append(splices, splice{old.StartOffset, old.EndOffset, next})
+		}
+	}
+	if splices == nil {
+		return d, nil
 	}
 	slices.SortFunc(splices, func(a, b splice) int { return a.start - b.start })
 	return d.apply(splices...)

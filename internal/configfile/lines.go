@@ -33,6 +33,5 @@ func withLineEndsOf(file, lines string) string {
 }
 
 func encodeLike(original []byte, content string) []byte {
-	data, _ := text.EncodingOf(original).NewEncoder().Bytes([]byte(content)) // decoded text always encodes
-	return data
+	return text.Encode(text.EncodingOf(original), []byte(content))
 }

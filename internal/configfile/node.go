@@ -50,7 +50,7 @@ func (n Node) Exists() bool { return n.Kind() != Missing && n.Kind() != Null }
 func (n Node) Text() string {
 	if n.Exists() {
 		if literal, ok := n.value.Value.(hujson.Literal); ok {
-			return literal.String()
+			return string(literalText(literal))
 		}
 	}
 	return ""
@@ -73,14 +73,26 @@ func (n Node) Members() []Node {
 	members := n.value.Value.(*hujson.Object).Members
 	out := make([]Node, len(members))
 	for i := range members {
-		m := &members[i]
-		key := m.Name.Value.(hujson.Literal).String()
-		out[i] = Node{Key: key, doc: n.doc, name: &m.Name, value: &m.Value, path: key}
-		if n.path != "" {
-			out[i].path = n.path + "." + key
-		}
+		out[i] = n.member(&members[i])
 	}
 	return out
+}
+
+func (n Node) member(m *hujson.ObjectMember) Node {
+	key := string(literalText(m.Name.Value.(hujson.Literal)))
+	member := Node{Key: key, doc: n.doc, name: &m.Name, value: &m.Value, path: key}
+	if n.path != "" {
+		member.path = n.path + "." + key
+	}
+	return member
+}
+
+// literalText is Literal.String, without the JSON decoder that a string with no escapes does not need.
+func literalText(literal hujson.Literal) []byte {
+	if literal.Kind() == '"' && bytes.IndexByte(literal, '\\') < 0 {
+		return literal[1 : len(literal)-1]
+	}
+	return []byte(literal.String())
 }
 
 // Items returns an array's elements.
@@ -98,16 +110,18 @@ func (n Node) Items() []Node {
 
 // Get follows keys down from n. Of a repeated key it takes the last, as editors do.
 func (n Node) Get(keys ...string) Node {
-	for _, key := range keys {
-		members := n.Members()
-		n = Node{}
-		for _, m := range members {
-			if m.Key == key {
-				n = m
+	if len(keys) == 0 {
+		return n
+	}
+	if n.Kind() == Object {
+		members := n.value.Value.(*hujson.Object).Members
+		for i := len(members) - 1; i >= 0; i-- {
+			if string(literalText(members[i].Name.Value.(hujson.Literal))) == keys[0] {
+				return n.member(&members[i]).Get(keys[1:]...)
 			}
 		}
 	}
-	return n
+	return Node{}
 }
 
 // JSON returns n as standard JSON on one line, or nil if n is missing.

@@ -101,22 +101,13 @@ func finishClaudeCode(f *File) error {
 			settings = append(settings, root)
 		}
 	}
-	projects := userFile.Get("projects").Members()
-	for i := range f.Servers {
-		s := &f.Servers[i]
-		turnsOff := func(n configfile.Node) bool {
-			if f.Root != "" && slices.Contains(n.Get("disabledMcpjsonServers").Strings(), s.Name) {
-				return true
-			}
-			return slices.Contains(n.Get("disabledMcpServers").Strings(), s.Name)
-		}
-		if slices.ContainsFunc(settings, turnsOff) {
+	for _, n := range settings {
+		for _, s := range claudeTurnedOff(f, n) {
 			s.Entry.Disabled = true
 		}
-		for _, project := range projects {
-			if !turnsOff(project) {
-				continue
-			}
+	}
+	for _, project := range userFile.Get("projects").Members() {
+		for _, s := range claudeTurnedOff(f, project) {
 			if s.Project == "" {
 				s.OffIn = append(s.OffIn, project.Key)
 			} else if paths.Same(s.Project, project.Key) {
@@ -125,6 +116,20 @@ func finishClaudeCode(f *File) error {
 		}
 	}
 	return nil
+}
+
+// claudeTurnedOff returns the servers of f that a file of settings, or a project in the user's file, lists as disabled.
+func claudeTurnedOff(f *File, settings configfile.Node) (off []*Server) {
+	names := settings.Get("disabledMcpServers").Strings()
+	if f.Root != "" {
+		names = append(names, settings.Get("disabledMcpjsonServers").Strings()...)
+	}
+	for i := range f.Servers {
+		if slices.Contains(names, f.Servers[i].Name) {
+			off = append(off, &f.Servers[i])
+		}
+	}
+	return off
 }
 
 // claudeRules reads its permissions, its hooks, and the lists of servers that it may start.

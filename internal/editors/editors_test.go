@@ -125,7 +125,11 @@ func TestRulesOfTheUser(t *testing.T) {
 			serverFile := UserFiles(test.editor, env)[0]
 			writeFile(t, serverFile, "")
 			writeFile(t, ruleFile, test.contents)
-			f, err := Read(serverFile, test.editor, env, configfile.ReadFile)
+			doc, err := configfile.Read(serverFile)
+			if err != nil {
+				t.Fatal(err)
+			}
+			f, err := Read(doc, test.editor, env, configfile.Read)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -153,14 +157,13 @@ func FuzzRead(f *testing.F) {
 	f.Add(`{"mcpServers":{"a":{"command":"npx -y 'b'","args":["${A:-${B}}"],"env":{"K":"$A"},"oauth":false}},"projects":{"x":{"mcpServers":{}}}}`)
 	path := filepath.Join(f.TempDir(), "a.json")
 	f.Fuzz(func(t *testing.T, text string) {
-		readFile := func(name string) ([]byte, error) {
-			if name != path {
-				return nil, fs.ErrNotExist
-			}
-			return []byte(text), nil
+		doc, err := configfile.Parse(path, []byte(text))
+		if err != nil {
+			return
 		}
+		noOther := func(string) (*configfile.Doc, error) { return nil, fs.ErrNotExist }
 		for _, editor := range append(Names(), "") {
-			if file, err := Read(path, editor, nil, readFile); err == nil {
+			if file, err := Read(doc, editor, nil, noOther); err == nil {
 				file.Rules("a", "", []string{"b"})
 			}
 		}

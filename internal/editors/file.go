@@ -27,7 +27,7 @@ type File struct {
 
 	editor    profile
 	env       paths.Env
-	readFile  func(path string) ([]byte, error)
+	readDoc   func(path string) (*configfile.Doc, error)
 	related   map[string]configfile.Node // by path, the other files that have been read
 	documents map[string][]document      // by project
 }
@@ -50,34 +50,25 @@ type Server struct {
 	IsProxy bool // it starts this program
 }
 
-// Parse is Read for a file whose bytes are at hand.
+// Parse is Read for a file's bytes. It reads related files from the disk.
 func Parse(path, editor string, data []byte, env paths.Env) (*File, error) {
-	return Read(path, editor, env, func(name string) ([]byte, error) {
-		if name == path {
-			return data, nil
-		}
-		return configfile.ReadFile(name)
-	})
-}
-
-// Read reads an editor's settings. The editor is one of Names, or "" to tell
-// from the file. That file, and every other that bears on it, is read with readFile.
-func Read(path, editor string, env paths.Env, readFile func(path string) ([]byte, error)) (*File, error) {
-	data, err := readFile(path)
-	if err != nil {
-		return nil, err
-	}
 	doc, err := configfile.Parse(path, data)
 	if err != nil {
 		return nil, err
 	}
+	return Read(doc, editor, env, configfile.Read)
+}
+
+// Read reads an editor's settings. The editor is one of Names, or "" to tell
+// from the file. Every other file that bears on it is read with readDoc.
+func Read(doc *configfile.Doc, editor string, env paths.Env, readDoc func(path string) (*configfile.Doc, error)) (*File, error) {
 	f := &File{
 		Doc:       doc,
-		Root:      projectRoot(path, env),
+		Root:      projectRoot(doc.Path, env),
 		Section:   []string{"mcpServers"},
 		editor:    profileOf(cmp.Or(editor, detect(doc))),
 		env:       env,
-		readFile:  readFile,
+		readDoc:   readDoc,
 		related:   map[string]configfile.Node{},
 		documents: map[string][]document{},
 	}
@@ -215,15 +206,11 @@ func (f *File) readRelated(path string) (configfile.Node, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return empty, nil // a cloned repository may link to a device, which would block
 	}
-	data, err := f.readFile(path)
+	doc, err := f.readDoc(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		f.related[path] = empty
 		return empty, nil
 	}
-	if err != nil {
-		return empty, err
-	}
-	doc, err := configfile.Parse(path, data)
 	if err != nil {
 		return empty, err
 	}

@@ -16,6 +16,9 @@ import (
 
 // adopt moves the candidates that can move, and returns those.
 func (j *job) adopt(ctx context.Context, candidates []*candidate, ours *file, trials *trials) []*candidate {
+	if len(candidates) == 0 {
+		return nil
+	}
 	for _, c := range candidates {
 		c.whyLeft = j.prepare(c, ours.doc, trials.scratch)
 	}
@@ -97,13 +100,18 @@ func (j *job) prepare(c *candidate, ours *configfile.Doc, scratch string) (reaso
 
 // conflict says why a server cannot take its place in our config, if another has it.
 func (j *job) conflict(c *candidate, ours *configfile.Doc) string {
+	keys := j.resolver.keysIn(ours, c.server.Project, "mcpServers", c.server.Name)
+	hasEntry := ours.Root().Get(keys...).Exists()
+	other := j.receipts.sharedWith(j.places.Config, keys)
+	if c.server.Project != "" && !hasEntry && other == nil {
+		return "" // a project's server replaces any other of its name
+	}
 	cfg, err := j.resolver.resolveOnly(ours, c, c.cfg.Workspace)
 	if err != nil {
 		return err.Error()
 	}
 	old, taken := cfg.Servers[c.server.Name]
-	if !ours.Root().Get(j.resolver.keysIn(ours, c.server.Project, "mcpServers", c.server.Name)...).Exists() {
-		// It may come from an import of this very file, or be the user's, which a project's replaces.
+	if !hasEntry { // it may come from an import of this very file
 		taken = taken && c.server.Project == "" && !slices.ContainsFunc(cfg.Sources, func(p string) bool { return paths.Same(p, c.from.path) })
 	}
 	next := c.cfg.Servers[c.server.Name]
@@ -112,7 +120,6 @@ func (j *job) conflict(c *candidate, ours *configfile.Doc) string {
 	if taken && !reflect.DeepEqual(withoutKeyVariables(old, c), withoutKeyVariables(next, c)) {
 		return "the proxy's config has a different server of this name; rename one of them, or remove this one if they do the same"
 	}
-	other := j.receipts.sharedWith(j.places.Config, j.resolver.keysIn(ours, c.server.Project, "mcpServers", c.server.Name))
 	if other != nil && j.deniesDiffer(c, other, cfg) {
 		return "the proxy's config has this server from an editor that turns off other tools or projects; rename one of them"
 	}

@@ -97,12 +97,11 @@ func (j *job) applyOverrides(users, locals []*candidate) {
 // inOtherProjects lists the servers in the files of known projects other than the workspace.
 func (j *job) inOtherProjects() (list []*candidate) {
 	for _, project := range j.knownProjects() {
-		path := editors.ProjectFile(j.opts.Client, project)
-		data, err := configfile.ReadFile(path)
+		doc, err := configfile.Read(editors.ProjectFile(j.opts.Client, project))
 		if err != nil || project == j.places.Workspace {
 			continue
 		}
-		if editor, err := editors.Parse(path, j.opts.Client, data, j.opts.Environ); err == nil { // judgeRules reports an error, as one of the rules
+		if editor, err := editors.Read(doc, j.opts.Client, j.opts.Environ, configfile.Read); err == nil { // judgeRules reports an error, as one of the rules
 			for _, s := range editor.Servers {
 				list = append(list, &candidate{server: s, editor: editor})
 			}

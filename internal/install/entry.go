@@ -91,12 +91,14 @@ func (j *job) addEntry(f *file, variables []string) {
 	fresh := &file{}
 	fresh.doc, _ = configfile.Parse("", nil) // an empty file parses
 	needs := needsOf(editor, j.opts.Client)
-	for _, f := range []*file{f, fresh} {
+	sections := newSections(&j.files)
+	for _, f := range []*file{sections.around(f, keys), fresh} {
 		j.writeLaunch(f, keys, needs, slices.Clone(variables), nil)
 		for _, s := range needs.settings {
 			j.files.add(f, append(slices.Clone(keys), s.key), s.value)
 		}
 	}
+	sections.rejoin()
 	j.report.Entry = fresh.doc.Root().Get(keys...).JSON()
 	if allowed := []string{"mcp", "allowed"}; j.opts.Client == editors.Gemini && len(f.doc.Root().Get(allowed...).Items()) > 0 {
 		j.receipts.own.Added = append(j.receipts.own.Added, j.files.addItem(f, allowed, editors.EntryName)...)

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -49,8 +50,8 @@ func Find(ctx context.Context, flags config.Flags, environ []string) []Installat
 		case namesConfig && !paths.Exists(places.Config):
 			in.Fault = fmt.Errorf("%s starts the proxy with the config %s, which is not there", in.File, places.Config)
 		case namesConfig:
-			report, _ := Install(ctx, Options{Client: client, Environ: environ, Binary: s.Entry.Command, DryRun: true}) // an error changes nothing
-			in.Stale = len(report.Changed) > 0
+			j.opts.Binary = s.Entry.Command
+			in.Stale = cmp.Or(j.planInstall(ctx, nil), j.files.err) == nil && len(j.files.pending()) > 0
 		}
 		found = append(found, in)
 	}

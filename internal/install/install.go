@@ -88,42 +88,45 @@ func Install(ctx context.Context, o Options) (Report, error) {
 	}
 	defer os.RemoveAll(scratch)
 	trials := &trials{scratch: scratch, done: map[string]Trial{}}
-	return run(ctx, o, func(j *job) error {
-		if err := j.planCopy(); err != nil {
-			return err
-		}
-		ours := j.files.open(j.places.Config)
-		if j.files.err != nil {
-			return j.files.err
-		}
-		if !ours.existed { // the entry names it, so it must exist
-			j.files.set(ours, []string{"mcpServers"}, struct{}{})
-		}
-		if _, err := j.resolver.resolve(ours.doc, j.places.Workspace); err != nil {
-			return err
-		}
-		var candidates []*candidate
-		if o.Try != nil {
-			candidates = j.outdated(ours.doc)
-		}
-		if o.Try != nil && o.Adopt {
-			candidates = append(candidates, j.candidates(ctx)...)
-		}
-		if j.files.err != nil {
-			return j.files.err
-		}
-		moved := j.adopt(ctx, candidates, ours, trials)
-		variables := j.variables(ours.doc)
-		for _, path := range j.targets {
-			j.addEntry(j.files.open(path), variables)
-		}
-		j.refreshOwnEntries(variables)
-		for _, c := range moved {
-			j.addRules(c)
-			j.storeKeys(c.record, ours)
-		}
-		j.receipts.own.Config = j.places.Config
-		j.receipts.own.Targets = slices.Compact(slices.Sorted(slices.Values(append(j.receipts.own.Targets, j.targets...))))
-		return nil
-	})
+	return run(ctx, o, func(j *job) error { return j.planInstall(ctx, trials) })
+}
+
+// planInstall makes the edits of an install, and writes none. Without opts.Try it needs no trials.
+func (j *job) planInstall(ctx context.Context, trials *trials) error {
+	if err := j.planCopy(); err != nil {
+		return err
+	}
+	ours := j.files.open(j.places.Config)
+	if j.files.err != nil {
+		return j.files.err
+	}
+	if !ours.existed { // the entry names it, so it must exist
+		j.files.set(ours, []string{"mcpServers"}, struct{}{})
+	}
+	if _, err := j.resolver.resolve(ours.doc, j.places.Workspace); err != nil {
+		return err
+	}
+	var candidates []*candidate
+	if j.opts.Try != nil {
+		candidates = j.outdated(ours.doc)
+	}
+	if j.opts.Try != nil && j.opts.Adopt {
+		candidates = append(candidates, j.candidates(ctx)...)
+	}
+	if j.files.err != nil {
+		return j.files.err
+	}
+	moved := j.adopt(ctx, candidates, ours, trials)
+	variables := j.variables(ours.doc)
+	for _, path := range j.targets {
+		j.addEntry(j.files.open(path), variables)
+	}
+	j.refreshOwnEntries(variables)
+	for _, c := range moved {
+		j.addRules(c)
+		j.storeKeys(c.record, ours)
+	}
+	j.receipts.own.Config = j.places.Config
+	j.receipts.own.Targets = slices.Compact(slices.Sorted(slices.Values(append(j.receipts.own.Targets, j.targets...))))
+	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/configfile"
 	"mcp-agent-proxy/internal/editors"
 	"mcp-agent-proxy/internal/editors/switches"
 	"mcp-agent-proxy/internal/paths"
@@ -105,7 +106,7 @@ func newJob(o Options) (*job, error) {
 	if j.places.Config == "" || slices.ContainsFunc(j.targets, func(p string) bool { return paths.Same(p, j.places.Config) }) {
 		return nil, &config.Error{Message: "the proxy needs a config of its own, apart from the editor's; name one with --config"}
 	}
-	j.resolver = resolver{client: o.Client, flags: j.opts.Flags, environ: o.Environ, places: j.places}
+	j.resolver = resolver{client: o.Client, flags: j.opts.Flags, environ: o.Environ, places: j.places, drafts: new(config.Resolver)}
 	j.receipts, err = loadReceipts(j.places.StateDir, o.Client, j.opts.File)
 	return j, err
 }
@@ -115,7 +116,7 @@ func (j *job) read(f *file) *editors.File {
 	if j.files.err != nil {
 		return nil
 	}
-	editor, err := editors.Parse(f.path, j.opts.Client, f.doc.Bytes(), j.opts.Environ)
+	editor, err := editors.Read(f.doc, j.opts.Client, j.opts.Environ, configfile.Read)
 	if err != nil {
 		j.files.err = err
 		return nil

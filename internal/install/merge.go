@@ -16,11 +16,12 @@ import (
 // chooseEntries decides of each candidate whether it is merged into the proxy's
 // entry, keeps an entry of its own, or is left. It is merged if that loses nothing.
 func (j *job) chooseEntries(ctx context.Context, candidates []*candidate, ours *configfile.Doc, trials *trials) {
+	if len(moving(candidates)) == 0 {
+		return
+	}
 	prefixes := j.prefixes(candidates, ours)
 	known := j.knownProjects()
-	if len(moving(candidates)) > 0 {
-		j.switches, j.switchesErr = switches.Read(ctx, j.opts.Client, j.targets[0], j.opts.Environ)
-	}
+	j.switches, j.switchesErr = switches.Read(ctx, j.opts.Client, j.targets[0], j.opts.Environ)
 	for _, c := range moving(candidates) {
 		j.judgeRules(ctx, c, known, prefixes)
 		if c.trial.HasViews {
@@ -118,76 +119,3 @@ func (j *job) prefixes(candidates []*candidate, ours *configfile.Doc) map[string
 }
 
 func prefixOf(server string) string { return config.ToolSpelling(server) + "__" }
-
-// The proxy's instructions are a first line, and then each server's under a heading.
-const (
-	claudeInstructions = 2048 // where Claude Code cuts an entry's; 4096 in its later releases
-	firstLineWords     = 300  // the first line without the names in it, and the search catalog's paragraph
-)
-
-// fitInstructions gives an entry of its own to each server whose instructions the editor would cut.
-func (j *job) fitInstructions(ctx context.Context, candidates []*candidate, ours *configfile.Doc, trials *trials) {
-	wordy := slices.DeleteFunc(slices.Clone(candidates), func(c *candidate) bool { return c.whyOwn != "" || c.trial.Instructions == "" })
-	if j.opts.Client == editors.Codex {
-		for _, c := range wordy {
-			c.keepOwnEntry("it has instructions, and Codex shows its model the first line of each entry's")
-		}
-	}
-	if j.opts.Client != editors.ClaudeCode {
-		return
-	}
-	// The user's servers take their share of every project's room, so they come first. Then the short ones.
-	slices.SortStableFunc(wordy, func(a, b *candidate) int {
-		return cmp.Or(cmp.Compare(a.server.Project, b.server.Project), cmp.Compare(len(a.trial.Instructions), len(b.trial.Instructions)))
-	})
-	taken := map[string]int{} // by project
-	for _, c := range wordy {
-		size := len(c.trial.Instructions + "\n\n")
-		used := taken[""] + j.instructionsOfOthers(ctx, c, candidates, ours, trials)
-		if c.server.Project != "" {
-			used += taken[c.server.Project]
-		}
-		if used+size > claudeInstructions {
-			c.keepOwnEntry("its instructions would not fit into the %d characters that Claude Code takes from one entry", claudeInstructions)
-		}
-		if c.whyOwn == "" {
-			taken[c.server.Project] += size
-		}
-	}
-}
-
-// instructionsOfOthers measures the proxy's instructions in c's workspace, without
-// the candidates' own. It starts the servers that the config already has for the editor.
-func (j *job) instructionsOfOthers(ctx context.Context, c *candidate, candidates []*candidate, ours *configfile.Doc, trials *trials) int {
-	cfg, err := j.resolver.resolveForEditor(ours, c.cfg.Workspace)
-	if err != nil {
-		return claudeInstructions
-	}
-	size := firstLineWords
-	var names []string
-	for name := range cfg.Agents {
-		names = append(names, "agent_"+name)
-	}
-	for name := range cfg.Workflows {
-		names = append(names, "workflow_"+name)
-	}
-	others := maps.Clone(cfg.Servers)
-	for _, other := range candidates {
-		if other.server.Project == "" || other.server.Project == c.server.Project {
-			names = append(names, other.server.Name)
-			delete(others, other.server.Name)
-		}
-	}
-	for name, server := range others {
-		names = append(names, name)
-		if !server.Disabled && !cfg.Unlisted[name] {
-			alone := *cfg
-			alone.Servers = map[string]config.Server{name: server}
-			size += len(trials.try(ctx, j.opts, j.places.StateDir, alone).Instructions + "\n\n")
-		}
-	}
-	for _, name := range names {
-		size += len(name) + len(", ")
-	}
-	return size
-}

@@ -7,11 +7,7 @@ import (
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/configfile"
 	"mcp-agent-proxy/internal/editors"
-	"mcp-agent-proxy/internal/paths"
 )
-
-// noWorkspace is what config takes for an editor with no folder open.
-const noWorkspace = "${workspaceFolder}"
 
 // A resolver reads a text of our config, which need not be on the disk, as the proxy would.
 type resolver struct {
@@ -19,6 +15,7 @@ type resolver struct {
 	flags   config.Flags
 	environ []string
 	places  config.Places
+	drafts  *config.Resolver
 }
 
 // resolve loads a text of our config for a workspace, or for none, with every editor's servers.
@@ -34,8 +31,8 @@ func (r resolver) resolveForEditor(d *configfile.Doc, workspace string) (*config
 func (r resolver) resolveFor(client string, d *configfile.Doc, workspace string) (*config.Config, error) {
 	flags := r.flags
 	flags.Client = client
-	flags.Workspace = cmp.Or(workspace, noWorkspace)
-	return config.Parse(string(d.Bytes()), flags, r.environ)
+	flags.Workspace = cmp.Or(workspace, config.NoWorkspace)
+	return r.drafts.Resolve(d, flags, r.environ)
 }
 
 // resolveNew resolves a server that is not in our config yet.
@@ -67,6 +64,9 @@ func (r resolver) resolveNew(c *candidate, ours *configfile.Doc, workspace strin
 func (r resolver) resolveOnly(d *configfile.Doc, c *candidate, workspace string) (*config.Config, error) {
 	if c.server.Project == "" { // a project may have its own of that name
 		for _, project := range d.Root().Get("projects").Members() {
+			if !project.Get("mcpServers", c.server.Name).Exists() {
+				continue
+			}
 			var err error
 			if d, _, err = d.Remove([]string{"projects", project.Key, "mcpServers", c.server.Name}); err != nil {
 				return nil, err
@@ -85,13 +85,7 @@ func (r resolver) keysIn(ours *configfile.Doc, project string, keys ...string) [
 	if project == "" {
 		return keys
 	}
-	for _, m := range ours.Root().Get("projects").Members() {
-		if paths.Same(config.ProjectDir(m.Key, r.places.Config, r.environ), project) {
-			project = m.Key
-			break
-		}
-	}
-	return append([]string{"projects", project}, keys...)
+	return append([]string{"projects", config.ProjectKey(ours, project, r.environ)}, keys...)
 }
 
 func (r resolver) isWorkspace(dir string) bool {

@@ -25,8 +25,14 @@ func newSections(files *files) sections { return sections{files: files, open: ma
 // around returns the file in which to edit the entry of f at keys.
 func (s sections) around(f *file, keys []string) *file {
 	keys = keys[:len(keys)-1]
-	if len(keys) == 0 || keys[len(keys)-1] != "mcpServers" || f.doc.Root().Get(keys...).Kind() != configfile.Object { // other sections may hold one another
+	if len(keys) == 0 || keys[len(keys)-1] != "mcpServers" { // other sections may hold one another
 		return f
+	}
+	if !f.doc.Root().Get(keys...).Exists() {
+		s.files.set(f, keys, struct{}{})
+	}
+	if f.doc.Root().Get(keys...).Kind() != configfile.Object {
+		return f // the edit will say what is wrong
 	}
 	id := fmt.Sprintf("%q %q", f.path, keys)
 	if s.open[id] == nil {

@@ -14,6 +14,8 @@ import (
 	"mcp-agent-proxy/internal/proc"
 )
 
+const parallelTrials = 8
+
 // trials starts each server once, however often a command is planned.
 type trials struct {
 	// scratch stands in for a workspace where there is none.
@@ -26,7 +28,7 @@ type trials struct {
 // run tries the candidates that may still move, and says of each that fails why it is left.
 func (t *trials) run(ctx context.Context, opts Options, stateDir string, candidates []*candidate) {
 	var group errgroup.Group
-	group.SetLimit(8)
+	group.SetLimit(parallelTrials)
 	for _, c := range candidates {
 		if c.whyLeft != "" || c.isDisabled() {
 			continue

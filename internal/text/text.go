@@ -20,8 +20,11 @@ func NewReader(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
-// Decode returns the text in a file's bytes.
+// Decode returns the text in a file's bytes. Without a mark, that is data itself.
 func Decode(data []byte) []byte {
+	if EncodingOf(data) == encoding.Nop {
+		return data
+	}
 	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // bad input is kept or replaced, never an error
 	return decoded
 }
@@ -52,4 +55,13 @@ func EncodingOf(data []byte) encoding.Encoding {
 		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
 	}
 	return encoding.Nop
+}
+
+// Encode undoes Decode, given what EncodingOf said of the file.
+func Encode(to encoding.Encoding, decoded []byte) []byte {
+	if to == encoding.Nop {
+		return decoded
+	}
+	data, _ := to.NewEncoder().Bytes(decoded) // Unicode's encodings hold all text
+	return data
 }
