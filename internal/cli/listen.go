@@ -15,6 +15,7 @@ import (
 
 	"mcp-agent-proxy/internal/app"
 	"mcp-agent-proxy/internal/auth"
+	"mcp-agent-proxy/internal/nonblock"
 	"mcp-agent-proxy/internal/proc"
 	"mcp-agent-proxy/proxy"
 )
@@ -86,10 +87,11 @@ func (l *listener) origin() string {
 
 // connections returns what the server accepts from.
 func (l *listener) connections() net.Listener {
+	socket := nonblock.Listener(l.socket)
 	if l.tls != nil {
-		return tls.NewListener(l.socket, l.tls)
+		return tls.NewListener(socket, l.tls)
 	}
-	return l.socket
+	return socket
 }
 
 func (l *listener) guardOptions() auth.Options {

@@ -12,6 +12,7 @@ import (
 
 	"mcp-agent-proxy/internal/app"
 	"mcp-agent-proxy/internal/confine"
+	"mcp-agent-proxy/internal/nonblock"
 )
 
 func serveCommand(c *cli) *cobra.Command {
@@ -64,7 +65,13 @@ func serveStdio(ctx context.Context, c *cli, a *app.App) error {
 	}
 	defer context.AfterFunc(ctx, stopping)()
 	defer stopping() // serving also ends when a write to the client fails
-	return a.Proxy.ServeStdio(ctx, endWatcher{reader: os.Stdin, ended: stopping}, os.Stdout)
+	in, out := clientStreams()
+	return a.Proxy.ServeStdio(ctx, endWatcher{reader: in, ended: stopping}, out)
+}
+
+// clientStreams returns standard input and output, for the messages of an MCP client.
+func clientStreams() (io.Reader, io.Writer) {
+	return nonblock.Inherited(os.Stdin, os.O_RDONLY), nonblock.Inherited(os.Stdout, os.O_WRONLY)
 }
 
 func (c *cli) greetTerminal() {

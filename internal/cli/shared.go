@@ -27,7 +27,8 @@ func (c *cli) serveShared(ctx context.Context) error {
 		c.log.Warn("cannot use the background process, so this one serves its window by itself", zap.Error(err))
 		return serveAlone(ctx, c, &alone)
 	}}
-	return relay.Run(ctx, os.Stdin, os.Stdout)
+	in, out := clientStreams()
+	return relay.Run(ctx, in, out)
 }
 
 func connectDaemon(ctx context.Context, c *cli) (daemon.Conn, error) {

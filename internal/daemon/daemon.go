@@ -24,6 +24,7 @@ import (
 	"net"
 
 	"mcp-agent-proxy/internal/config"
+	"mcp-agent-proxy/internal/nonblock"
 	"mcp-agent-proxy/upstream"
 )
 
@@ -103,6 +104,7 @@ type socketConn struct {
 }
 
 func newSocketConn(socket net.Conn) *socketConn {
+	socket = nonblock.Conn(socket)
 	return &socketConn{socket: socket, in: bufio.NewReader(socket)}
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"mcp-agent-proxy/internal/nonblock"
 	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
 )
@@ -50,7 +51,7 @@ func (w *pipeWriter) write(m wire.Message, end *atomic.Int64) {
 	if batch == nil {
 		return
 	}
-	n := writeNow(w.pipe, batch)
+	n := nonblock.WriteNow(w.pipe, batch)
 	if n == len(batch) {
 		w.mu.Lock()
 		batch, n = w.nextBatch(batch), 0

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcp-agent-proxy/internal/nonblock"
 	"mcp-agent-proxy/internal/proc"
 	"mcp-agent-proxy/internal/wait"
 	"mcp-agent-proxy/internal/wire"
@@ -125,7 +126,7 @@ func (t *stdio) watch() {
 func (t *stdio) readStdout() {
 	defer wait.Wake(t.broken)
 	defer close(t.stdoutDone)
-	lines := wire.NewLineReader(t.process.Stdout)
+	lines := wire.NewLineReader(nonblock.Pipe(t.process.Stdout))
 	widened := false
 	for {
 		line, err := lines.Next()
