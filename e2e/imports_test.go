@@ -16,7 +16,7 @@ import (
 const importsModule = "mcp-agent-proxy/"
 
 // importsBase is the first layer. It imports nothing of this module.
-var importsBase = []string{"internal/atomicfile", "internal/grant", "internal/lazy", "internal/nonblock", "internal/text", "internal/wait", "internal/wire"}
+var importsBase = []string{"internal/atomicfile", "internal/grant", "internal/lazy", "internal/nonblock", "internal/symlink", "internal/text", "internal/wait", "internal/wire"}
 
 // importsHelpers is the second layer. It imports only the first. Every folder above may import both.
 var importsHelpers = []string{"internal/proc", "internal/redact", "internal/search", "internal/task", "internal/tracing", "internal/trust", "liveness"}

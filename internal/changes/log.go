@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"mcp-agent-proxy/internal/store"
+	"mcp-agent-proxy/internal/symlink"
 )
 
 // A Log is the record of what one run, with those beneath it, has changed in its workspace.
@@ -18,7 +19,7 @@ type Log struct {
 }
 
 // dir returns the workspace with its symlinks resolved.
-func (l Log) dir() (string, error) { return filepath.EvalSymlinks(l.Workspace) }
+func (l Log) dir() (string, error) { return symlink.Resolve(l.Workspace) }
 
 // Writing records that the run is about to give a file this mode and content. Its
 // caller must call abort if it then does not.

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"mcp-agent-proxy/internal/symlink"
 )
 
 // MaxFileBytes is the size of the largest file whose content is kept.
@@ -65,7 +67,7 @@ func readVersion(path string) (Version, error) {
 		return Version{}, nil
 	case err != nil:
 		return Version{}, err
-	case !isFile(info.Mode()) || !isReal(filepath.Dir(path)):
+	case !isFile(info.Mode()) || !symlink.IsReal(filepath.Dir(path)):
 		return Version{}, nil
 	case info.Mode()&fs.ModeSymlink != 0:
 		target, err := os.Readlink(path)
@@ -92,11 +94,6 @@ func readExactly(path string, info fs.FileInfo) ([]byte, error) {
 		return nil, fmt.Errorf("%s was replaced while it was read", path)
 	}
 	return io.ReadAll(io.LimitReader(file, MaxFileBytes))
-}
-
-func isReal(dir string) bool {
-	resolved, err := filepath.EvalSymlinks(dir)
-	return err == nil && resolved == dir
 }
 
 // A stamp tells, without reading a file, whether it may have changed.

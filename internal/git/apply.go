@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"mcp-agent-proxy/internal/symlink"
 )
 
 // A Preview shows the user's files as they would be with a branch's changes merged in. It must be closed.
@@ -35,7 +37,7 @@ func (r *Repo) Preview(ctx context.Context, runID, base, tip string) (*Preview, 
 			return nil, fmt.Errorf("the branch changes %s, which is a denied path or a submodule; review it, and apply it with git", p.Path)
 		}
 		abs := filepath.Join(r.git.dir, p.fromTop)
-		if info, err := os.Lstat(abs); err == nil && !info.IsDir() && isReal(filepath.Dir(abs)) {
+		if info, err := os.Lstat(abs); err == nil && !info.IsDir() && symlink.IsReal(filepath.Dir(abs)) {
 			onDisk = append(onDisk, Change{Code: Untracked, Path: p.fromTop})
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"mcp-agent-proxy/internal/symlink"
 	"mcp-agent-proxy/internal/task"
 )
 
@@ -135,7 +136,7 @@ func (w worktree) work(changes []Change) ([]Change, error) {
 	for _, path := range written {
 		abs := filepath.Join(w.top, path)
 		info, err := os.Lstat(abs)
-		if err == nil && info.Mode().IsRegular() && isReal(abs) {
+		if err == nil && info.Mode().IsRegular() && symlink.IsReal(abs) {
 			changes = append(changes, Change{Code: Untracked, Path: path})
 		}
 	}

@@ -39,9 +39,3 @@ func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
 }
-
-// isReal reports whether an absolute path exists, and no part of it is a symlink.
-func isReal(path string) bool {
-	resolved, err := filepath.EvalSymlinks(path)
-	return err == nil && resolved == path
-}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"mcp-agent-proxy/internal/symlink"
 )
 
 // remove deletes the checkout and git's record of it. It does not prune, which
@@ -55,7 +57,7 @@ func (w worktree) removeFiles() error {
 
 // emptyInParallel deletes what it can of the folders two levels below dir, where most of a project's files are.
 func emptyInParallel(dir string) {
-	if !isReal(dir) {
+	if !symlink.IsReal(dir) {
 		return
 	}
 	root, err := os.OpenRoot(dir)

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"mcp-agent-proxy/internal/symlink"
 )
 
 // A Change is a file that differs from HEAD.
@@ -77,7 +79,7 @@ func (g runner) changesAndIndex(ctx context.Context, prefix string) (changes []C
 // isDirty reports whether a submodule is checked out, and has changes.
 func (g runner) isDirty(ctx context.Context, submodule string) (bool, error) {
 	dir := filepath.Join(g.dir, submodule)
-	if !isCheckout(dir) || !isReal(dir) {
+	if !isCheckout(dir) || !symlink.IsReal(dir) {
 		return false, nil
 	}
 	g, err := g.withDir(ctx, dir)

@@ -40,7 +40,7 @@ func (f Folder) CommandTool(name string, c config.Command) task.Func {
 		schema.Properties[key] = &jsonschema.Schema{Type: "string", Description: strings.TrimSpace(about)}
 	}
 	description := cmp.Or(c.Description, "Run the project's "+name+" command.")
-	command := toolWithSchema(f, "command_"+name, description, task.Encode(schema),
+	command := toolWithSchema(&f, "command_"+name, description, task.Encode(schema),
 		func(ctx context.Context, v *view, params map[string]string) (task.ToolResult, error) {
 			return runCommand(ctx, v, name, c, params)
 		})

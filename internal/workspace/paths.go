@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"mcp-agent-proxy/internal/symlink"
 )
 
 // inside returns abs relative to dir, with slashes, if it is dir or below it.
@@ -28,14 +30,14 @@ func foldCase(path string) string {
 func realPath(path string) string {
 	rest := ""
 	for links := 0; links < 40; {
-		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		if resolved, err := symlink.Resolve(path); err == nil {
 			return filepath.Join(resolved, rest)
 		}
 		parent := filepath.Dir(path)
 		if target, err := os.Readlink(path); err == nil {
 			path = target
 			if !filepath.IsAbs(target) {
-				parent, _ = filepath.EvalSymlinks(parent) // it exists: the link is in it
+				parent, _ = symlink.Resolve(parent) // it exists: the link is in it
 				path = filepath.Join(parent, target)
 			}
 			links++

@@ -41,7 +41,7 @@ func (f Folder) Confine(o confine.Options) *confine.Task {
 // ShellTool returns the tool shell, which needs the folder's Sandbox. A command
 // that fails or runs out of time gives an error result that holds its output.
 func (f Folder) ShellTool() task.Func {
-	shell := tool(f, ShellName, shellDescription, runShell)
+	shell := tool(&f, ShellName, shellDescription, runShell)
 	shell.Kind = grant.Shell
 	return shell
 }

@@ -110,7 +110,7 @@ func (v *view) readable(name string) (string, error) {
 	if !ok {
 		return "", errSymlink(name)
 	}
-	if !v.canRead(spelled) || !v.canRead(rel) {
+	if !v.canRead(spelled) || rel != spelled && !v.canRead(rel) {
 		return "", errDenied(name)
 	}
 	return rel, nil
