@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"mcp-agent-proxy/bench/stats"
 	"mcp-agent-proxy/internal/testenv"
 )
 
@@ -18,17 +19,18 @@ func BenchmarkCallLog(b *testing.B) {
 	for _, transport := range []string{overStdio, overHTTP} {
 		b.Run(transport, func(b *testing.B) {
 			ratios := map[string][]float64{}
+			ours := setup{binary: binary, self: self, dir: b.TempDir()}
 			for b.Loop() {
 				var subjects []subject
 				for _, recorded := range []bool{true, false} {
-					s, err := ourProxy(transport, binary, self, b.TempDir())
+					s, err := ours.proxy(transport)
 					if err != nil {
 						b.Fatal(err)
 					}
 					setCalls(b, s, recorded)
 					subjects = append(subjects, s)
 				}
-				reports, err := measure(subjects, time.Second, 0)
+				reports, err := measure(subjects, plan{length: time.Second, large: payload{Size: 1 << 20}}, 0)
 				if err != nil {
 					b.Fatal(err)
 				}
@@ -45,7 +47,7 @@ func BenchmarkCallLog(b *testing.B) {
 			}
 			b.ReportMetric(0, "ns/op")
 			for unit, values := range ratios {
-				b.ReportMetric(median(values), unit)
+				b.ReportMetric(stats.Median(values), unit)
 			}
 		})
 	}

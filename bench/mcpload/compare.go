@@ -11,11 +11,14 @@ import (
 // The subjects of a comparison.
 const (
 	direct       = "no proxy"
+	directHTTP   = "no proxy, http"
 	overStdio    = "stdio"
 	overDaemon   = "daemon"
 	manyTools    = "stdio, 50 servers"
+	toRemote     = "stdio, to a remote server"
 	overHTTP     = "http"
 	overModern   = "http, 2026-07-28"
+	namedToken   = "http, a named token"
 	peer         = "peer"
 	peerForLarge = "second peer"
 )
@@ -41,7 +44,7 @@ func compare(args []string) error {
 	binary := flags.String("proxy", "", "the mcp-agent-proxy binary")
 	peers := []peerFlags{addPeerFlags(flags, peer, "peer"), addPeerFlags(flags, peerForLarge, "large-peer")}
 	rounds := flags.Int("rounds", 15, "runs of each subject")
-	each := flags.Duration("for", time.Second, "length of each load")
+	plan := addPlanFlags(flags, time.Second)
 	idle := flags.Duration("idle", 30*time.Second, "how long to watch an idle proxy, once")
 	_ = flags.Parse(args) // exits on error
 	if *binary == "" || *rounds < 1 {
@@ -57,9 +60,14 @@ func compare(args []string) error {
 	}
 	defer os.RemoveAll(dir)
 
-	subjects := []subject{{name: direct, command: []string{self, "upstream"}}}
-	for _, name := range []string{overStdio, overDaemon, manyTools, overHTTP, overModern} {
-		s, err := ourProxy(name, *binary, self, dir)
+	ours := setup{binary: *binary, self: self, dir: dir}
+	remote, err := ours.remoteServer()
+	if err != nil {
+		return err
+	}
+	subjects := []subject{{name: direct, command: []string{self, "upstream"}}, remote}
+	for _, name := range []string{overStdio, overDaemon, manyTools, toRemote, overHTTP, overModern, namedToken} {
+		s, err := ours.proxy(name)
 		if err != nil {
 			return err
 		}
@@ -81,7 +89,7 @@ func compare(args []string) error {
 		if round == 0 {
 			rest = *idle
 		}
-		reports, err := measure(subjects, *each, rest)
+		reports, err := measure(subjects, *plan, rest)
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -38,7 +39,7 @@ func (t *samples) figures() figures {
 }
 
 // load keeps callers calls in flight for one turn, and adds the measurements to t.
-func (r *running) load(t *samples, size, callers int) error {
+func (r *running) load(t *samples, p payload, callers int) error {
 	firstTurn := t.wall == 0
 	latencies := make([][]time.Duration, callers)
 	errs := make([]error, callers)
@@ -47,7 +48,7 @@ func (r *running) load(t *samples, size, callers int) error {
 	var calling sync.WaitGroup
 	for caller := range callers {
 		calling.Go(func() {
-			latencies[caller], errs[caller] = r.callUntil(start.Add(turnLength), caller, size, firstTurn)
+			latencies[caller], errs[caller] = r.callUntil(start.Add(turnLength), caller, p, firstTurn)
 		})
 	}
 	calling.Wait()
@@ -59,19 +60,19 @@ func (r *running) load(t *samples, size, callers int) error {
 
 // callUntil calls the echo tool at least once. Every reply must carry its own tag and
 // be long enough. With decodeFirst, the first one is also decoded and compared whole.
-func (r *running) callUntil(deadline time.Time, caller, size int, decodeFirst bool) ([]time.Duration, error) {
+func (r *running) callUntil(deadline time.Time, caller int, p payload, decodeFirst bool) ([]time.Duration, error) {
 	var latencies []time.Duration
 	for n := 0; n == 0 || time.Now().Before(deadline); n++ {
 		tag := fmt.Sprintf("tag-%d-%d-", caller, n)
 		sent := time.Now()
-		reply, err := callTool(r.conn, r.tool, fmt.Sprintf(`{"tag":%q,"size":%d}`, tag, size))
+		reply, err := callTool(r.conn, r.tool, p.arguments(tag))
 		if err != nil {
 			return nil, err
 		}
 		latencies = append(latencies, time.Since(sent))
-		correct := len(reply) >= size && bytes.Contains(reply, []byte(tag))
+		correct := len(reply) >= p.Size && bytes.Contains(reply, []byte(tag))
 		if correct && decodeFirst && n == 0 {
-			correct = text(reply) == tag+payload(size)
+			correct = carries(reply, resultStart+tag+string(p.resultEnd()))
 		}
 		if !correct {
 			return nil, fmt.Errorf("wrong reply of %d bytes: %.200s", len(reply), reply)
@@ -80,12 +81,13 @@ func (r *running) callUntil(deadline time.Time, caller, size int, decodeFirst bo
 	return latencies, nil
 }
 
-func text(reply []byte) string {
-	var r struct {
-		Result struct{ Content []struct{ Text string } }
+// carries reports whether a reply has the content of a result. A proxy may spell it otherwise, and add to it.
+func carries(reply []byte, result string) bool {
+	type content struct {
+		Content           []struct{ Text string }
+		StructuredContent any
 	}
-	if json.Unmarshal(reply, &r) != nil || len(r.Result.Content) == 0 {
-		return ""
-	}
-	return r.Result.Content[0].Text
+	var got struct{ Result content }
+	var want content
+	return json.Unmarshal(reply, &got) == nil && json.Unmarshal([]byte(result), &want) == nil && reflect.DeepEqual(got.Result, want)
 }

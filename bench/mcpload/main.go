@@ -1,7 +1,7 @@
 // Command mcpload measures what an MCP proxy adds to a tool call. It uses no
 // MCP library, so it favours no proxy, and it talks to loopback only.
 //
-//	mcpload upstream [-tools N]             a stdio server whose "echo" tool costs almost nothing
+//	mcpload upstream [-tools N] [-port N]   a server whose "echo" tool costs almost nothing
 //	mcpload stdio [flags] -- COMMAND...     load COMMAND over its stdin and stdout
 //	mcpload http -url URL [flags] -- COMMAND...   start COMMAND, then load URL
 //	mcpload compare -proxy BINARY [-peer COMMAND -peer-url URL]   run them all in turns, and judge the targets

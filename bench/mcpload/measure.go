@@ -6,8 +6,9 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"slices"
 	"time"
+
+	"mcp-agent-proxy/bench/stats"
 )
 
 // A report is one run's figures.
@@ -18,7 +19,7 @@ type report struct {
 	ListMS     float64 `json:"list_ms"`
 	Small      figures `json:"small_x1"`
 	Concurrent figures `json:"small_x32"`
-	Large      figures `json:"1mb_x1"`
+	Large      figures `json:"large_x1"`
 	PeakMB     float64 `json:"peak_private_mb"` // the highest reading, of one after each turn
 }
 
@@ -26,7 +27,7 @@ func measureCommand(mode string, args []string) error {
 	flags := flag.NewFlagSet(mode, flag.ExitOnError)
 	target := flags.String("url", "", "Streamable HTTP endpoint on loopback")
 	token := flags.String("token", "", "bearer token")
-	each := flags.Duration("for", 2*time.Second, "length of each load")
+	plan := addPlanFlags(flags, 2*time.Second)
 	_ = flags.Parse(args) // exits on error
 	if flags.NArg() == 0 {
 		return errors.New("no COMMAND given")
@@ -34,11 +35,28 @@ func measureCommand(mode string, args []string) error {
 	if (mode == "http") != (*target != "") {
 		return errors.New("http needs -url, and stdio takes none")
 	}
-	reports, err := measure([]subject{{name: flags.Arg(0), command: flags.Args(), env: os.Environ(), url: *target, token: *token}}, *each, 0)
+	reports, err := measure([]subject{{name: flags.Arg(0), command: flags.Args(), env: os.Environ(), url: *target, token: *token}}, *plan, 0)
 	if err != nil {
 		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(reports[0])
+}
+
+// A plan is what the loads are.
+type plan struct {
+	length time.Duration // of each, for each subject
+	large  payload
+}
+
+func addPlanFlags(flags *flag.FlagSet, length time.Duration) *plan {
+	var p plan
+	flags.DurationVar(&p.length, "for", length, "length of each load")
+	flags.IntVar(&p.large.Size, "size", 1<<20, "bytes of the large result")
+	flags.Func("shape", "what the large result holds: json, image, prose or rows (default: source code)", func(shape string) error {
+		p.large.Shape = shape
+		return p.large.check()
+	})
+	return &p
 }
 
 // turnLength is how long one subject is loaded before the next has its turn. A machine's
@@ -46,8 +64,8 @@ func measureCommand(mode string, args []string) error {
 const turnLength = 100 * time.Millisecond
 
 // measure starts the subjects and leaves them alone for idleTime. Then it runs
-// each load on the subjects in turns, until every subject has had it for loadTime.
-func measure(subjects []subject, loadTime, idleTime time.Duration) ([]report, error) {
+// each load on the subjects in turns, until every subject has had it for its length.
+func measure(subjects []subject, p plan, idleTime time.Duration) ([]report, error) {
 	var all []*running
 	for _, s := range subjects {
 		r, err := s.start()
@@ -75,19 +93,21 @@ func measure(subjects []subject, loadTime, idleTime time.Duration) ([]report, er
 		}
 	}
 
+	small := payload{Size: 100}
 	for _, l := range []struct {
-		into          func(*report) *figures
-		size, callers int
+		into    func(*report) *figures
+		payload payload
+		callers int
 	}{
-		{func(r *report) *figures { return &r.Small }, 100, 1},
-		{func(r *report) *figures { return &r.Concurrent }, 100, 32},
-		{func(r *report) *figures { return &r.Large }, 1 << 20, 1},
+		{func(r *report) *figures { return &r.Small }, small, 1},
+		{func(r *report) *figures { return &r.Concurrent }, small, 32},
+		{func(r *report) *figures { return &r.Large }, p.large, 1},
 	} {
 		results := make([]samples, len(all))
-		for range max(1, int(loadTime/turnLength)) {
+		for range max(1, int(p.length/turnLength)) {
 			for i, r := range all {
-				if err := r.load(&results[i], l.size, l.callers); err != nil {
-					return nil, fmt.Errorf("%s, %d callers of %d bytes: %w", r.name, l.callers, l.size, err)
+				if err := r.load(&results[i], l.payload, l.callers); err != nil {
+					return nil, fmt.Errorf("%s, %d callers of %d bytes: %w", r.name, l.callers, l.payload.Size, err)
 				}
 				reports[i].PeakMB = max(reports[i].PeakMB, privateMB(r.process.Pid()))
 			}
@@ -106,14 +126,9 @@ func measure(subjects []subject, loadTime, idleTime time.Duration) ([]report, er
 			}
 			lists = append(lists, milliseconds(time.Since(sent)))
 		}
-		reports[i].ListMS = median(lists)
+		reports[i].ListMS = stats.Median(lists)
 	}
 	return reports, nil
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
-
-func median(values []float64) float64 {
-	slices.Sort(values)
-	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
-}

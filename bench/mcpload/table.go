@@ -5,6 +5,8 @@ import (
 	"io"
 	"text/tabwriter"
 	"time"
+
+	"mcp-agent-proxy/bench/stats"
 )
 
 // A row is one figure of a subject, alone or against another's.
@@ -25,17 +27,21 @@ var rows = []row{
 	{"HTTP: CPU for a call, 32 callers (µs)", overHTTP, peer, cpu, 0, 0.5},
 	{"HTTP: calls a second, 32 callers", overHTTP, peer, rate, 2, 0},
 	{"HTTP: latency, 1 caller (µs)", overHTTP, peer, latency, 0, 1},
-	{"HTTP: a 1 MB result (ms)", overHTTP, peerForLarge, large, 0, 1.0 / 8},
-	{"HTTP: a 1 MB result (ms)", overHTTP, peer, large, 0, 0.1},
+	{"HTTP: the large result (ms)", overHTTP, peerForLarge, large, 0, 1.0 / 8},
+	{"HTTP: the large result (ms)", overHTTP, peer, large, 0, 0.1},
 	{"HTTP 2026-07-28: calls a second, 32 callers", overModern, overHTTP, rate, 0, 0},
 	{"HTTP 2026-07-28: latency, 1 caller (µs)", overModern, overHTTP, latency, 0, 0},
-	{"HTTP 2026-07-28: a 1 MB result (ms)", overModern, overHTTP, large, 0, 0},
+	{"HTTP 2026-07-28: the large result (ms)", overModern, overHTTP, large, 0, 0},
+	{"HTTP, a named token: calls a second, 32 callers", namedToken, overHTTP, rate, 0, 0},
+	{"HTTP, a named token: the large result (ms)", namedToken, overHTTP, large, 0, 0},
 	{"stdio: latency, 1 caller (µs)", overStdio, direct, latency, 0, 2.5},
-	{"stdio: a 1 MB result (ms)", overStdio, direct, large, 0, 4},
+	{"stdio: the large result (ms)", overStdio, direct, large, 0, 4},
 	{"stdio: ready (ms)", overStdio, "", ready, 0, 100},
 	{"stdio: private memory when idle (MB)", overStdio, "", memory, 0, 15},
+	{"a remote server: latency, 1 caller (µs)", toRemote, directHTTP, latency, 0, 0},
+	{"a remote server: the large result (ms)", toRemote, directHTTP, large, 0, 0},
 	{"daemon: latency, 1 caller (µs)", overDaemon, direct, latency, 0, 4},
-	{"daemon: a 1 MB result (ms)", overDaemon, direct, large, 0, 0},
+	{"daemon: the large result (ms)", overDaemon, direct, large, 0, 0},
 	{"daemon: ready, its own start included (ms)", overDaemon, "", ready, 0, 100},
 	{"daemon: a relay's private memory when idle (MB)", overDaemon, "", memory, 0, 6},
 	{"daemon: the same at its highest (MB)", overDaemon, "", func(r report) float64 { return r.PeakMB }, 0, 0},
@@ -65,7 +71,7 @@ func (all results) median(name string, figure func(report) float64) float64 {
 	for _, r := range all[name] {
 		values = append(values, figure(r))
 	}
-	return median(values)
+	return stats.Median(values)
 }
 
 // ratio is the median of the rounds' ratios, since two subjects have the same conditions only within a round.
@@ -74,7 +80,7 @@ func (all results) ratio(r row) float64 {
 	for round, ours := range all[r.ours] {
 		ratios = append(ratios, r.figure(ours)/r.figure(all[r.against][round]))
 	}
-	return median(ratios)
+	return stats.Median(ratios)
 }
 
 func (all results) print(w io.Writer, idle time.Duration) error {
