@@ -13,11 +13,9 @@ import (
 	"time"
 )
 
-const (
-	// searchTimeout bounds the wait for a search. Reading the environment of a
-	// process that is stuck in the kernel can block for good.
-	searchTimeout = 2 * time.Second
-)
+// searchTimeout bounds the wait for a search. Reading the environment of a
+// process that is stuck in the kernel can block for good.
+const searchTimeout = 2 * time.Second
 
 var (
 	markName  = markPrefix + rand.Text() // of this process's marks, and of no other's

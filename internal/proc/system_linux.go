@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -138,17 +139,33 @@ func parsePIDs(words []string) (pids []int) {
 	return pids
 }
 
-func newProcessTable() processTable {
-	// Far cheaper than reading each process's stat.
-	groups := sync.OnceValue(func() map[int][]int {
-		groups := map[int][]int{}
-		for _, pid := range allPIDs() {
-			if group, err := unix.Getpgid(pid); err == nil {
-				groups[group] = append(groups[group], pid)
-			}
+// lastListing lets trees that stop together share one listing of all processes.
+var lastListing struct {
+	sync.Mutex
+	began  time.Time
+	groups map[int][]int // never changed
+}
+
+// listGroups returns the pids of each process group, as they are at some time after the call.
+func listGroups() map[int][]int {
+	asked := time.Now()
+	lastListing.Lock()
+	defer lastListing.Unlock()
+	if lastListing.began.After(asked) {
+		return lastListing.groups
+	}
+	lastListing.began = time.Now()
+	lastListing.groups = map[int][]int{}
+	for _, pid := range allPIDs() {
+		if group, err := unix.Getpgid(pid); err == nil { // far cheaper than reading its stat
+			lastListing.groups[group] = append(lastListing.groups[group], pid)
 		}
-		return groups
-	})
+	}
+	return lastListing.groups
+}
+
+func newProcessTable() processTable {
+	groups := sync.OnceValue(listGroups)
 	return processTable{
 		children: func(pid int) []int {
 			children, _ := childrenOf(pid)
