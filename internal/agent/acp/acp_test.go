@@ -202,6 +202,20 @@ func TestResponseSchema(t *testing.T) {
 	same(t, "bad answer", end.BadAnswer, true)
 }
 
+func TestEachTurnsTokensCount(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, "!say no", "!then 42")
+	h.Options.ResponseSchema = json.RawMessage(`{"type":"integer"}`)
+	h.run(t)
+	var total task.Usage
+	for _, e := range h.entries {
+		if e.Usage != nil {
+			total.Add(*e.Usage)
+		}
+	}
+	same(t, "usage", total, task.Usage{InputTokens: 2 * 110, OutputTokens: 2 * 5, Cost: task.Cost{Unknown: true}})
+}
+
 func TestSilenceIsNoAnswer(t *testing.T) {
 	t.Parallel()
 	const stopsShort = "!say I will run the tests.\n" + `!try {"kind":"execute"}`

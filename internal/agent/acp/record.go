@@ -40,7 +40,7 @@ type record struct {
 	open          []*call
 	steps         int
 	lastStep      time.Time
-	usage         tally
+	usage         meter
 	closed        bool
 }
 
@@ -55,7 +55,7 @@ func (r *record) update(u sdk.SessionUpdate) {
 	case u.AgentThoughtChunk != nil:
 		add(&r.thought, textOf(u.AgentThoughtChunk.Content), maxShown)
 	case u.UsageUpdate != nil:
-		if entry, isNews := r.usage.addCost(u.UsageUpdate.Cost); isNews {
+		if entry, hasGrown := r.usage.addCost(u.UsageUpdate.Cost); hasGrown {
 			r.checkpoint(entry)
 		}
 	case u.ToolCall != nil:
@@ -219,7 +219,7 @@ func (r *record) endTurn(res sdk.PromptResponse) (answer string, whole bool) {
 		step.Action += " (" + task.OneLine(string(res.StopReason), 100) + ")"
 	}
 	entry := agent.StepEntry(step)
-	entry.Usage = r.usage.endTurn(res.Usage)
+	entry.Usage = r.usage.ofTurn(res.Usage)
 	r.write(entry)
 	return answer, whole
 }
