@@ -48,7 +48,7 @@ func (c *call) apply(u sdk.ToolCallUpdate) {
 	patch(&c.kind, u.Kind)
 	patch(&c.status, u.Status)
 	if meta, ok := u.Meta.Value(); ok && meta["gemini-cli"] != nil {
-		c.geminiServer = wire.String(wire.Get(wire.Get(meta["gemini-cli"], "mcp"), "server_name"))
+		c.geminiServer = wire.String(wire.Get(meta["gemini-cli"], "mcp", "server_name"))
 	}
 	if locations, ok := u.Locations.Value(); ok {
 		c.locationPaths = nil
@@ -96,7 +96,7 @@ func pathsIn(input json.RawMessage) []string {
 	return paths
 }
 
-// firstUpdate converts the announcement of a call to the form of the later updates.
+// firstUpdate and laterUpdate convert a notification to the form that a permission request has.
 func firstUpdate(c *sdk.SessionUpdateToolCall) sdk.ToolCallUpdate {
 	u := sdk.ToolCallUpdate{
 		ToolCallId: c.ToolCallId,
@@ -113,6 +113,13 @@ func firstUpdate(c *sdk.SessionUpdateToolCall) sdk.ToolCallUpdate {
 		u.Name = sdk.PatchSet(*c.Name)
 	}
 	return u
+}
+
+func laterUpdate(c *sdk.SessionToolCallUpdate) sdk.ToolCallUpdate {
+	return sdk.ToolCallUpdate{
+		ToolCallId: c.ToolCallId, Name: c.Name, Title: c.Title, Kind: c.Kind, Status: c.Status,
+		Locations: c.Locations, Content: c.Content, RawInput: c.RawInput, RawOutput: c.RawOutput,
+	}
 }
 
 func textOf(block sdk.ContentBlock) string {

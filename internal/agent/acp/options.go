@@ -21,7 +21,7 @@ type openedSession struct {
 }
 
 func (o *openedSession) UnmarshalJSON(data []byte) error {
-	_ = json.Unmarshal(wire.Get(wire.Get(data, "models"), "availableModels"), &o.models) // most agents have none
+	_ = json.Unmarshal(wire.Get(data, "models", "availableModels"), &o.models) // most agents have none
 	return json.Unmarshal(data, &o.standard)
 }
 

@@ -1,6 +1,8 @@
 package acp
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,13 +14,26 @@ import (
 	"mcp-agent-proxy/internal/task"
 )
 
+// handle answers a request of the program. It refuses every method but one, as we advertise
+// no other. Files and commands come through the MCP server, where the grant is checked.
+func (s *session) handle(_ context.Context, method string, params json.RawMessage) (any, *sdk.RequestError) {
+	if method != sdk.ClientMethodSessionRequestPermission {
+		return nil, sdk.NewMethodNotFound(method)
+	}
+	var req sdk.RequestPermissionRequest
+	if err := json.Unmarshal(params, &req); err != nil {
+		return nil, sdk.NewInvalidParams(err.Error())
+	}
+	return s.requestPermission(req), nil
+}
+
 // requestPermission never allows anything "always", which would stop the program from asking again.
-func (c *client) requestPermission(req sdk.RequestPermissionRequest) sdk.RequestPermissionResponse {
-	if c.run.Err() != nil {
+func (s *session) requestPermission(req sdk.RequestPermissionRequest) sdk.RequestPermissionResponse {
+	if s.run.Err() != nil {
 		return pickOption(nil)
 	}
-	if err := c.permit(req); err != nil {
-		c.record.refused(req.ToolCall.ToolCallId, err)
+	if err := s.permit(req); err != nil {
+		s.record.refused(req.ToolCall.ToolCallId, err)
 		return pickOption(req.Options, sdk.PermissionOptionKindRejectOnce, sdk.PermissionOptionKindRejectAlways)
 	}
 	return pickOption(req.Options, sdk.PermissionOptionKindAllowOnce)
@@ -37,9 +52,9 @@ func pickOption(options []sdk.PermissionOption, kinds ...sdk.PermissionOptionKin
 }
 
 // permit says why a call must be refused. If it need not be, and changes things, it is journalled first.
-func (c *client) permit(req sdk.RequestPermissionRequest) error {
-	call := c.record.asked(req.ToolCall)
-	changes, err := c.authorize(call, askedServer(req, call))
+func (s *session) permit(req sdk.RequestPermissionRequest) error {
+	call := s.record.asked(req.ToolCall)
+	changes, err := s.authorize(call, askedServer(req, call))
 	if err != nil {
 		return err
 	}
@@ -48,14 +63,14 @@ func (c *client) permit(req sdk.RequestPermissionRequest) error {
 		return errors.New("it could only be allowed permanently")
 	}
 	if changes {
-		return c.record.journalIntent(call.action())
+		return s.record.journalIntent(call.action())
 	}
 	return nil
 }
 
 // authorize allows the program's own tools what the grant allows ours. server is the MCP server that the program says the tool is from.
-func (c *client) authorize(call call, server string) (changes bool, err error) {
-	tools := c.job.Tools.List()
+func (s *session) authorize(call call, server string) (changes bool, err error) {
+	tools := s.job.Tools.List()
 	granted := func(name string) bool {
 		return slices.ContainsFunc(tools, func(t task.Tool) bool { return t.Name == name })
 	}
@@ -67,16 +82,16 @@ func (c *client) authorize(call call, server string) (changes bool, err error) {
 	case sdk.ToolKindThink:
 		return false, nil
 	case sdk.ToolKindRead:
-		return false, c.checkPaths(paths, "read", granted("read_file"), false)
+		return false, s.checkPaths(paths, "read", granted("read_file"), false)
 	case sdk.ToolKindSearch:
 		if len(paths) == 0 {
-			paths = []string{c.job.Dir}
+			paths = []string{s.job.Dir}
 		}
-		return false, c.checkPaths(paths, "search", granted("search_files"), false)
+		return false, s.checkPaths(paths, "search", granted("search_files"), false)
 	case sdk.ToolKindEdit:
-		return true, c.checkPaths(paths, "write", granted("write_file") || granted("edit_file"), true)
+		return true, s.checkPaths(paths, "write", granted("write_file") || granted("edit_file"), true)
 	case sdk.ToolKindDelete, sdk.ToolKindMove:
-		return true, c.checkPaths(paths, string(call.kind), granted("delete_file"), true)
+		return true, s.checkPaths(paths, string(call.kind), granted("delete_file"), true)
 	case sdk.ToolKindExecute, sdk.ToolKindFetch:
 		return true, errors.New("no grant holds its own shell or the network; the fleet has the granted shell, commands and tools")
 	}
@@ -109,7 +124,7 @@ func (c call) isServed(t task.Tool) bool {
 	return found && framing().MatchString(before+" "+after)
 }
 
-func (c *client) checkPaths(paths []string, verb string, granted, write bool) error {
+func (s *session) checkPaths(paths []string, verb string, granted, write bool) error {
 	switch {
 	case !granted:
 		return fmt.Errorf("the task may not %s files", verb)
@@ -117,7 +132,7 @@ func (c *client) checkPaths(paths []string, verb string, granted, write bool) er
 		return errors.New("the request names no path")
 	}
 	for _, path := range paths {
-		if !c.job.Allows(c.run, path, write) {
+		if !s.job.Allows(s.run, path, write) {
 			return fmt.Errorf("the task may not %s %s", verb, task.OneLine(path, 200))
 		}
 	}

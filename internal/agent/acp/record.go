@@ -35,7 +35,7 @@ type record struct {
 	mu            sync.Mutex
 	thought, said strings.Builder // since the last call began
 	clipped       bool            // said is not whole
-	remark        string          // the last thing said before a call, in this turn
+	remark        string          // the last thing said before a call in this turn; it is the answer if nothing follows
 	earlier       strings.Builder // all that was said before said
 	open          []*call
 	steps         int
@@ -61,9 +61,8 @@ func (r *record) update(u sdk.SessionUpdate) {
 	case u.ToolCall != nil:
 		r.advance(firstUpdate(u.ToolCall))
 	case u.ToolCallUpdate != nil:
-		if c := u.ToolCallUpdate; r.find(c.ToolCallId) != nil { // else its step is written
-			r.advance(sdk.ToolCallUpdate{ToolCallId: c.ToolCallId, Name: c.Name, Title: c.Title, Kind: c.Kind, Status: c.Status,
-				Locations: c.Locations, Content: c.Content, RawInput: c.RawInput, RawOutput: c.RawOutput})
+		if c := u.ToolCallUpdate; r.find(c.ToolCallId) != nil { // otherwise its step has been written
+			r.advance(laterUpdate(c))
 		}
 	}
 }

@@ -19,7 +19,7 @@ import (
 
 const (
 	startupTimeout = 2 * time.Minute // a launcher may have to download the program first
-	codeLogin      = -32000
+	codeLogin      = -32000          // ACP's "authentication required"
 )
 
 var (
@@ -39,12 +39,12 @@ type session struct {
 
 func newSession(ctx context.Context, x agent.External, rec *record, p *proc.Process) *session {
 	ready := make(chan struct{})
-	output := &outputFilter{lines: wire.NewLineReader(p.Stdout), record: rec, log: x.Log, ready: ready}
-	requests := &client{job: x, record: rec, run: ctx}
-	conn := sdk.NewConnection(requests.handle, p.Stdin, output)
-	conn.SetLogger(slog.New(slog.DiscardHandler)) // it would write whole messages to stderr
-	close(ready)
-	return &session{job: x, record: rec, run: ctx, output: output, conn: conn}
+	defer close(ready)
+	s := &session{job: x, record: rec, run: ctx}
+	s.output = &outputFilter{lines: wire.NewLineReader(p.Stdout), record: rec, log: x.Log, ready: ready}
+	s.conn = sdk.NewConnection(s.handle, p.Stdin, s.output)
+	s.conn.SetLogger(slog.New(slog.DiscardHandler)) // it would write whole messages to stderr
+	return s
 }
 
 // runTask opens the session, and prompts until the answer is usable or the repairs are used up.
@@ -102,7 +102,6 @@ func (s *session) open(ctx context.Context, tools []sdk.McpServer) error {
 		return s.explain(ctx, err)
 	}
 	s.id.Store(&opened.standard.SessionId)
-
 	return s.configure(ctx, opened)
 }
 

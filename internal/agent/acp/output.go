@@ -1,7 +1,6 @@
 package acp
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -10,30 +9,9 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 	"go.uber.org/zap"
 
-	"mcp-agent-proxy/internal/agent"
 	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/wire"
 )
-
-// A client answers the program's requests.
-type client struct {
-	job    agent.External
-	record *record
-	run    context.Context // ends when the task is cancelled
-}
-
-// handle refuses every method but one, as we advertise no other. Files and
-// commands come through the MCP server, where the grant is checked.
-func (c *client) handle(_ context.Context, method string, params json.RawMessage) (any, *sdk.RequestError) {
-	if method != sdk.ClientMethodSessionRequestPermission {
-		return nil, sdk.NewMethodNotFound(method)
-	}
-	var req sdk.RequestPermissionRequest
-	if err := json.Unmarshal(params, &req); err != nil {
-		return nil, sdk.NewInvalidParams(err.Error())
-	}
-	return c.requestPermission(req), nil
-}
 
 // An outputFilter is the program's output as the SDK reads it, less the updates.
 // Those are recorded here, at the pace of the journal: the SDK would queue them,
