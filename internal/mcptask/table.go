@@ -19,8 +19,9 @@ const (
 
 // A Table holds the tasks of all principals. The zero value is ready.
 type Table struct {
-	mu    sync.Mutex
-	tasks map[string][]*Task // by principal, oldest first
+	mu     sync.Mutex
+	tasks  map[string][]*Task     // by principal, oldest first
+	expiry map[string]*time.Timer // by principal; calls trim when the next of its tasks expires
 }
 
 // Offer returns the Task of a new call, which stop cancels. The table has it only once it has begun.
@@ -52,6 +53,7 @@ func (tb *Table) add(t *Task) error {
 	t.mu.Unlock()
 	if tb.tasks == nil {
 		tb.tasks = map[string][]*Task{}
+		tb.expiry = map[string]*time.Timer{}
 	}
 	tb.tasks[t.principal] = append(tb.tasks[t.principal], t)
 	close(t.begun)
@@ -76,14 +78,30 @@ func (tb *Table) trim(principal string) {
 
 	forgotten := map[*Task]bool{}
 	size := 0
+	var oldest time.Time // the earliest end of a task that stays
 	for i, e := range all {
 		size += e.state.size()
-		forgotten[e.task] = e.state.hasExpired() || i >= maxKept || i > 0 && size > maxResultBytes
+		if e.state.hasExpired() || i >= maxKept || i > 0 && size > maxResultBytes {
+			forgotten[e.task] = true
+		} else {
+			oldest = e.state.Updated
+		}
 	}
 	tb.tasks[principal] = slices.DeleteFunc(tb.tasks[principal], func(t *Task) bool { return forgotten[t] })
+	if len(tb.tasks[principal]) == 0 {
+		delete(tb.tasks, principal)
+	}
+
+	if timer := tb.expiry[principal]; timer != nil {
+		timer.Stop()
+		delete(tb.expiry, principal)
+	}
+	if !oldest.IsZero() {
+		tb.expiry[principal] = time.AfterFunc(keepFor-time.Since(oldest), func() { tb.trim(principal) })
+	}
 }
 
-func (s State) hasExpired() bool { return s.Status.IsFinal() && time.Since(s.Created) > s.TTL }
+func (s State) hasExpired() bool { return s.Status.IsFinal() && time.Since(s.Updated) >= keepFor }
 
 func (s State) size() int {
 	size := len(s.Result) + len(s.Message)

@@ -75,6 +75,29 @@ func TestATaskIsStoppedWhenTooOldAndThenExpires(t *testing.T) {
 	})
 }
 
+func TestResultsAreFreedWhenTheyExpire(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var table Table
+		held := func() (principals, tasks int) {
+			synctest.Wait()
+			table.mu.Lock()
+			defer table.mu.Unlock()
+			return len(table.tasks) + len(table.expiry), len(table.tasks["ann"])
+		}
+		for range 2 {
+			begin(t, &table, "ann", func() {}).Finish(wire.Object(), nil)
+			time.Sleep(keepFor / 2)
+		}
+		if _, tasks := held(); tasks != 1 {
+			t.Errorf("%d tasks are held once the first of two has expired", tasks)
+		}
+		time.Sleep(keepFor / 2)
+		if principals, _ := held(); principals != 0 {
+			t.Error("a principal is held whose tasks have all expired")
+		}
+	})
+}
+
 func TestAQuestionOutlastsAClientThatHangsUp(t *testing.T) {
 	var table Table
 	task := begin(t, &table, "", func() {})
