@@ -27,7 +27,7 @@ const (
 // errProviderDown means that a token could be judged neither good nor bad.
 var errProviderDown = errors.New("the provider's signing keys cannot be fetched")
 
-// A keyCache keeps a provider's keys. go-oidc's RemoteKeySet does not do: it fetches for every
+// A keyCache keeps a provider's keys. go-oidc's RemoteKeySet is not used, since it fetches for every
 // token that it cannot verify, never drops a key by itself, and reports an outage as a bad token.
 type keyCache struct {
 	ctx   context.Context // ends the fetches

@@ -52,7 +52,7 @@ func fetchKeys(ctx context.Context, settings *config.OIDC) (keySet, error) {
 	defer cancel()
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: settings.Authorities.TLSConfig()}
 	defer transport.CloseIdleConnections()
-	client := &http.Client{Transport: carefulTransport{transport}}
+	client := &http.Client{Transport: secureTransport{transport}}
 
 	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, client), settings.Issuer)
 	if err != nil {
@@ -112,10 +112,10 @@ func explainFetch(err error) error {
 	return fmt.Errorf("%w; check auth.oidc.issuer, and that this machine can reach it", err)
 }
 
-// A carefulTransport takes keys only over a secure connection, also after a redirect, and bounds what it reads.
-type carefulTransport struct{ next http.RoundTripper }
+// A secureTransport takes keys only over a secure connection, also after a redirect, and bounds what it reads.
+type secureTransport struct{ next http.RoundTripper }
 
-func (t carefulTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+func (t secureTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !config.IsSecure(req.URL) {
 		return nil, errors.New("the address is not https")
 	}

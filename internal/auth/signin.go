@@ -81,7 +81,7 @@ func (s *SignIn) fetcher(settings *config.OIDC) func(context.Context) (keySet, e
 }
 
 // admit returns the user of a request's access token. Otherwise it answers the request, and ok is false.
-// The go-sdk's RequireBearerToken does not do: it has no 503, and requires every scope that it advertises.
+// The go-sdk's RequireBearerToken is not used, since it has no 503, and requires every scope that it advertises.
 func (s *SignIn) admit(w http.ResponseWriter, r *http.Request, settings *config.OIDC, token string) (who grant.Caller, ok bool) {
 	if token == "" {
 		challenge(w, r, settings, "")

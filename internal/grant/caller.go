@@ -1,5 +1,10 @@
 package grant
 
+import (
+	"slices"
+	"time"
+)
+
 // A Caller is a principal: the local user, a named token, or a user who has signed in.
 // The zero Caller may do nothing.
 type Caller struct {
@@ -47,4 +52,17 @@ func (c Caller) Layers() [][]string {
 		return nil
 	}
 	return [][]string{append([]string{}, c.AllowedTools...)}
+}
+
+// A Membership is what an access token says of a user who has signed in. It is immutable.
+type Membership struct {
+	Groups  []string // sorted; the config need not list them
+	Issued  time.Time
+	Expires time.Time
+}
+
+// IsIn reports whether the token names a group.
+func (m *Membership) IsIn(group string) bool {
+	_, found := slices.BinarySearch(m.Groups, group)
+	return found
 }

@@ -168,3 +168,10 @@ func listedInAll(layers [][]string, t Tool) bool {
 
 // Allows reports whether the run may call t.
 func (g Grant) Allows(t Tool) bool { return g.Judge(t) == Allowed }
+
+// TokensMayRead reports whether g's tokens allow some tool that shows a file of the
+// workspace. If not, nothing else may show one either: a prompt, an error or a diff.
+func (g Grant) TokensMayRead() bool {
+	tokens := Grant{Tokens: g.Tokens}
+	return tokens.Allows(Tool{Name: "read_file", Read: true}) || tokens.Allows(Tool{Name: "shell"})
+}

@@ -1,7 +1,6 @@
 package mcptask
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -105,13 +104,14 @@ func (f Follower) Await(ctx context.Context, created Remote) (json.RawMessage, e
 func (f Follower) Cancel(ctx context.Context, id string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelWait)
 	defer cancel()
-	_, _ = f.Send(ctx, wire.MethodCancelTask, about(id)) // a server need not be able to
+	_, _ = f.Send(ctx, wire.MethodCancelTask, taskRef(id)) // a server need not be able to
 }
 
-func about(id string) raw { return wire.Object(wire.With("taskId", wire.Quote(id))) }
+// taskRef names a task, in the params of a request or in a _meta.
+func taskRef(id string) raw { return wire.Object(wire.With("taskId", wire.Quote(id))) }
 
 func (f Follower) get(ctx context.Context, id string) (Remote, error) {
-	result, err := f.Send(ctx, wire.MethodGetTask, about(id))
+	result, err := f.Send(ctx, wire.MethodGetTask, taskRef(id))
 	return parse(result), err
 }
 
@@ -132,7 +132,7 @@ func (f Follower) awaitLegacy(ctx context.Context, created Remote, helpers *sync
 			f.Observe(now.State)
 		}
 	})
-	result, err := f.Send(ctx, wire.MethodTaskResult, about(created.ID))
+	result, err := f.Send(ctx, wire.MethodTaskResult, taskRef(created.ID))
 	if err == nil {
 		return State{Status: Completed, Result: Unrelate(result)}, nil
 	}
@@ -216,14 +216,6 @@ func (f Follower) answer(ctx context.Context, id, key string, request raw) error
 	if err != nil {
 		return err
 	}
-	_, err = f.Send(ctx, wire.MethodUpdateTask, wire.Set(about(id), "inputResponses", wire.Object(wire.With(key, Unrelate(answer)))))
+	_, err = f.Send(ctx, wire.MethodUpdateTask, wire.Set(taskRef(id), "inputResponses", wire.Object(wire.With(key, Unrelate(answer)))))
 	return err
 }
-
-// Notice returns the status and its message, as the params of a notification.
-func (s State) Notice() json.RawMessage {
-	return wire.Object(wire.With("status", wire.Quote(string(s.Status))), wire.With("statusMessage", wire.Quote(s.Message)))
-}
-
-// Summary is what there is to say of a task that is under way.
-func (s State) Summary() string { return cmp.Or(s.Message, "the server's task is "+string(s.Status)) }

@@ -127,44 +127,13 @@ func (s State) Outcome() (json.RawMessage, error) {
 	return s.Result, nil
 }
 
-// RelatedID returns the id of the task that the params or result of a legacy message belong to, or "".
-func RelatedID(object json.RawMessage) string {
-	return wire.String(wire.Get(object, "_meta", wire.MetaRelatedTask, "taskId"))
+// Notice returns the status and its message, as the params of a notification.
+func (s State) Notice() json.RawMessage {
+	return wire.Object(wire.With("status", wire.Quote(string(s.Status))), wire.With("statusMessage", wire.Quote(s.Message)))
 }
 
-// Relate marks the params or result of a legacy message as a task's.
-func Relate(object json.RawMessage, id string) json.RawMessage {
-	related := wire.Object(wire.With("taskId", wire.Quote(id)))
-	return wire.Set(object, "_meta", wire.Set(wire.Get(object, "_meta"), wire.MetaRelatedTask, related))
-}
-
-// Unrelate takes that mark away.
-func Unrelate(object json.RawMessage) json.RawMessage {
-	meta := wire.Get(object, "_meta")
-	if wire.Get(meta, wire.MetaRelatedTask) == nil {
-		return object
-	}
-	meta = wire.Delete(meta, wire.MetaRelatedTask)
-	if string(meta) == "{}" {
-		meta = nil
-	}
-	return wire.Set(object, "_meta", meta)
-}
-
-// IsDeclared reports whether a client's or a server's capabilities have the extension.
-func IsDeclared(capabilities json.RawMessage) bool {
-	return wire.IsObject(wire.Get(capabilities, "extensions", wire.ExtensionTasks))
-}
-
-// Declare returns capabilities with the extension.
-func Declare(capabilities json.RawMessage) json.RawMessage {
-	return wire.Set(capabilities, "extensions", wire.Set(wire.Get(capabilities, "extensions"), wire.ExtensionTasks, wire.Object()))
-}
-
-// Optional returns a tool's definition with the mark that lets a legacy client call it as a task, or not.
-func Optional(definition json.RawMessage) json.RawMessage {
-	return wire.Set(definition, "execution", wire.Set(wire.Get(definition, "execution"), "taskSupport", wire.Quote("optional")))
-}
+// Summary is what there is to say of a task that is under way.
+func (s State) Summary() string { return cmp.Or(s.Message, "the server's task is "+string(s.Status)) }
 
 // ErrUnknown is the answer about a task that does not exist, or is another principal's.
 func ErrUnknown(id string) *wire.Error {

@@ -25,10 +25,10 @@ func errTooManyInputs() error {
 	return wire.Errorf(wire.CodeInternal, "the task has %d input requests open, which is the limit", maxInputs)
 }
 
-// A Task is one call of a client that takes tasks. It is an ordinary call until
-// whoever carries it out says Begin or HandOver, which most never do.
+// A Task is one call of a client that takes tasks. It stays an ordinary call
+// unless its handler calls Begin or HandOver.
 type Task struct {
-	// Demanded says that the client takes nothing but a task for an answer, as a legacy one does.
+	// Demanded says that the answer must be a task, as it must when a legacy client has sent params.task.
 	Demanded bool
 
 	table     *Table
@@ -38,7 +38,7 @@ type Task struct {
 
 	mu      sync.Mutex // taken after the table's
 	state   State      // without Inputs
-	durable *State
+	durable *State     // set by HandOver
 	inputs  []*input
 	asked   int           // counts all input requests, for their keys
 	changed chan struct{} // closed and replaced by change
@@ -65,7 +65,7 @@ func (t *Task) Begin() error { return t.table.add(t) }
 // Begun is closed once the call is a task.
 func (t *Task) Begun() <-chan struct{} { return t.begun }
 
-// HandOver says that the call has started a task which is kept elsewhere, and that the client is to be told of that one.
+// HandOver answers the call with a task that is kept outside the Table, such as a run.
 func (t *Task) HandOver(s State) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -82,7 +82,7 @@ func (t *Task) HandedOver() (s State, ok bool) {
 	return *t.durable, true
 }
 
-// State returns the task's.
+// State describes the task as it is now.
 func (t *Task) State() State {
 	t.mu.Lock()
 	defer t.mu.Unlock()
