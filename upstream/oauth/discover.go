@@ -46,7 +46,7 @@ type provider struct {
 
 func newDiscovery(ctx context.Context, name string, server config.Server) (*discovery, error) {
 	address, err := url.Parse(server.URL)
-	if err != nil || !isSecure(address) {
+	if err != nil || !config.IsSecure(address) {
 		return nil, fmt.Errorf("mcpServers.%s.url is not https, so a token would travel in the clear", name)
 	}
 	return &discovery{name: name, server: server, set: settings(server), address: address, guard: newGuard(ctx, server, address)}, nil

@@ -33,7 +33,7 @@ func Login(ctx context.Context, stateDir, name string, server config.Server, use
 	if server.Problem != "" {
 		return errors.New(server.Problem)
 	}
-	if err := whyNot(name, server); err != nil {
+	if err := checkUsesOAuth(name, server); err != nil {
 		return err
 	}
 	s := store(TokenFile(stateDir, name, server))
@@ -87,7 +87,7 @@ func loginAsUser(ctx context.Context, d *discovery, earlier login, user User) (l
 	if err != nil {
 		return login{}, err
 	}
-	if page, err := url.Parse(p.AuthorizationEndpoint); err != nil || !isSecure(page) {
+	if page, err := url.Parse(p.AuthorizationEndpoint); err != nil || !config.IsSecure(page) {
 		return login{}, errors.New("the login page is not an https address")
 	}
 	back, err := listen(d.set.RedirectURI, d.set.CallbackPort)

@@ -93,7 +93,7 @@ func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func (g *guard) transportFor(req *http.Request) (*http.Transport, error) {
 	host := strings.ToLower(req.URL.Hostname())
-	if !isSecure(req.URL) {
+	if !config.IsSecure(req.URL) {
 		return nil, errors.New("the address is not https")
 	}
 	if slices.Contains(g.chosen, host) {
@@ -115,9 +115,4 @@ func closeBody(req *http.Request) {
 	}
 }
 
-func isSecure(u *url.URL) bool { return u.Scheme == "https" || isLoopbackHTTP(u) }
-
-func isLoopbackHTTP(u *url.URL) bool {
-	addr, _ := netip.ParseAddr(u.Hostname()) // the zero address is no loopback
-	return u.Scheme == "http" && (u.Hostname() == "localhost" || addr.IsLoopback())
-}
+func isLoopbackHTTP(u *url.URL) bool { return u.Scheme == "http" && config.IsSecure(u) }

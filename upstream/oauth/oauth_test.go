@@ -344,8 +344,8 @@ func TestServersWithoutALogin(t *testing.T) {
 		}
 	}
 	for address, want := range map[string]bool{"https://a.example": true, "http://[::1]:1": true, "http://a.example": false, "file://localhost/x": false} {
-		if u, _ := url.Parse(address); isSecure(u) != want {
-			t.Errorf("isSecure(%s) is not %t", address, want)
+		if u, _ := url.Parse(address); config.IsSecure(u) != want {
+			t.Errorf("config.IsSecure(%s) is not %t", address, want)
 		}
 	}
 }

@@ -98,7 +98,7 @@ func (r *refresher) logInAgain(ctx context.Context, l *login) error {
 	if err != nil {
 		return d.advise(err)
 	}
-	next.Doubted = l.Doubted
+	next.FutileRefresh = l.FutileRefresh
 	*l = next
 	return nil
 }

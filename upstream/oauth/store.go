@@ -69,8 +69,8 @@ type login struct {
 	// Refused says that the server turned this token down when it was new, so
 	// that another refresh would not help.
 	Refused bool `json:"refused,omitempty"`
-	// Doubted is the last refresh on suspicion that was not seen to help.
-	Doubted doubt `json:"doubted,omitzero"`
+	// FutileRefresh is the last one for this login.
+	FutileRefresh futileRefresh `json:"doubted,omitzero"`
 
 	Issuer       string           `json:"issuer"` // a client of the config is shown to no other
 	TokenURL     string           `json:"token_url"`
@@ -82,17 +82,17 @@ type login struct {
 	WantedScopes []string `json:"wanted_scopes,omitempty"`
 }
 
-// A doubt is a refresh that was made in case a status meant that the token had expired.
-type doubt struct {
+// A futileRefresh was made in case an HTTP status meant that the token had expired, and was not seen to help.
+type futileRefresh struct {
 	Status int       `json:"status"`
 	At     time.Time `json:"at"`
 }
 
-// doubtEvery is how often one status may cause a refresh that is not seen to help.
-const doubtEvery = time.Minute
+// futileRefreshEvery is how often one status may cause a futile refresh.
+const futileRefreshEvery = time.Minute
 
-func (l login) mayDoubt(status int) bool {
-	return status != l.Doubted.Status || time.Since(l.Doubted.At).Abs() >= doubtEvery
+func (l login) mayRefreshFor(status int) bool {
+	return status != l.FutileRefresh.Status || time.Since(l.FutileRefresh.At).Abs() >= futileRefreshEvery
 }
 
 func (l login) isDue() bool { return !l.RefreshAt.IsZero() && time.Now().After(l.RefreshAt) }

@@ -33,14 +33,14 @@ const requestTimeout = 30 * time.Second
 // that does not use OAuth, it returns base.
 func Transport(stateDir, name string, server config.Server, base http.RoundTripper) http.RoundTripper {
 	origin, err := url.Parse(server.URL)
-	if err != nil || whyNot(name, server) != nil {
+	if err != nil || checkUsesOAuth(name, server) != nil {
 		return base
 	}
 	return &transport{tokens: refresher{store(TokenFile(stateDir, name, server)), name, server}, origin: origin, base: base}
 }
 
-// whyNot says why a server does not use OAuth, if it does not.
-func whyNot(name string, server config.Server) error {
+// checkUsesOAuth returns an error for a server that has no login.
+func checkUsesOAuth(name string, server config.Server) error {
 	switch {
 	case server.URL == "":
 		return fmt.Errorf("server %q is a local program, and has no login; it takes its keys from mcpServers.%s.env", name, name)
@@ -91,7 +91,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if err == nil {
 			resp, v, err = t.resend(req, l)
 		}
-	case (v == doubted || v == doubtedLate) && t.tokens.canRefresh(l) && l.mayDoubt(resp.StatusCode):
+	case (v == suspect || v == suspectMayHaveActed) && t.tokens.canRefresh(l) && l.mayRefreshFor(resp.StatusCode):
 		return t.tryNewToken(req, resp, v, l)
 	}
 	if err != nil {
@@ -100,9 +100,9 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	refused := v == rejected
 	if l.AccessToken != "" && refreshErr == nil && refused != l.Refused {
-		t.note(ctx, l, func(l *login) { l.Refused = refused })
+		t.amend(ctx, l, func(l *login) { l.Refused = refused })
 	}
-	if refused || v == doubted && errors.Is(refreshErr, ErrNeedsLogin) { // the token has expired, and cannot be replaced
+	if refused || v == suspect && errors.Is(refreshErr, ErrNeedsLogin) { // the token has expired, and cannot be replaced
 		_ = resp.Body.Close()
 		return nil, cmp.Or(refreshErr, t.tokens.needsLogin())
 	}
@@ -118,7 +118,7 @@ func (t *transport) tryNewToken(req *http.Request, failed *http.Response, v verd
 	status := failed.StatusCode
 	l, err := t.tokens.refresh(req.Context(), old)
 	resp := failed
-	if err == nil && v == doubted {
+	if err == nil && v == suspect {
 		_ = failed.Body.Close()
 		resp, v, err = t.resend(req, l)
 		if err != nil {
@@ -126,7 +126,7 @@ func (t *transport) tryNewToken(req *http.Request, failed *http.Response, v verd
 		}
 	}
 	if v != accepted {
-		t.note(req.Context(), l, func(l *login) { l.Doubted = doubt{Status: status, At: time.Now()} })
+		t.amend(req.Context(), l, func(l *login) { l.FutileRefresh = futileRefresh{Status: status, At: time.Now()} })
 	}
 	if v == rejected {
 		_ = resp.Body.Close()
@@ -162,9 +162,9 @@ func (t *transport) resend(req *http.Request, l login) (*http.Response, verdict,
 	return t.send(req, body, l)
 }
 
-// note changes the stored login, unless it has been replaced since it was read.
-func (t *transport) note(ctx context.Context, read login, change func(*login)) {
-	_ = t.tokens.store.update(ctx, func(l *login) { // a lost note is made again by the next request
+// amend changes the stored login, unless it has been replaced since it was read.
+func (t *transport) amend(ctx context.Context, read login, change func(*login)) {
+	_ = t.tokens.store.update(ctx, func(l *login) { // if this fails, the next request tries again
 		if l.AccessToken == read.AccessToken {
 			change(l)
 		}
@@ -176,7 +176,7 @@ func (t *transport) note(ctx context.Context, read login, change func(*login)) {
 func (t *transport) explainScope(ctx context.Context, resp *http.Response, l login) {
 	scopes := strings.Fields(challenge(resp, "scope"))
 	if wanted := union(l.WantedScopes, scopes); len(wanted) > len(l.WantedScopes) {
-		t.note(ctx, l, func(l *login) { l.WantedScopes = wanted })
+		t.amend(ctx, l, func(l *login) { l.WantedScopes = wanted })
 	}
 	_ = resp.Body.Close()
 	text := fmt.Sprintf("the login lacks the scope %q; to grant it, run: %s", strings.Join(scopes, " "), t.tokens.loginCommand())

@@ -20,10 +20,10 @@ const (
 	accepted verdict = iota
 	// rejected: the token is no good, and the request was not carried out.
 	rejected
-	// doubted: the request was not carried out, perhaps because of the token.
-	doubted
-	// doubtedLate: the request failed, perhaps because of the token, and may have had an effect.
-	doubtedLate
+	// suspect: the request was not carried out, perhaps because of the token.
+	suspect
+	// suspectMayHaveActed: the request failed, perhaps because of the token, and may have had an effect.
+	suspectMayHaveActed
 )
 
 // maxPeek is the size of the largest body that is searched for an error.
@@ -50,10 +50,10 @@ func judge(req *http.Request, resp *http.Response) verdict {
 		return accepted
 	case problem == "invalid_token" && status/100 == 4:
 		return rejected
-	case isRefusal && !MayHaveActed(resp), leadsElsewhere(req, resp):
-		return doubted
+	case isRefusal && !MayHaveActed(resp), isLoginRedirect(req, resp):
+		return suspect
 	case isRefusal, problem == "invalid_token", status == http.StatusInternalServerError && isCall, asksForToken(body):
-		return doubtedLate
+		return suspectMayHaveActed
 	}
 	return accepted
 }
@@ -65,8 +65,8 @@ func MayHaveActed(resp *http.Response) bool {
 	return isLong || wire.Get(body, "jsonrpc") != nil && !wire.IsNull(wire.Get(body, "id"))
 }
 
-// leadsElsewhere reports whether a response is a redirect such as a gateway's to its login page.
-func leadsElsewhere(req *http.Request, resp *http.Response) bool {
+// isLoginRedirect reports whether a response is a redirect such as a gateway's to its login page.
+func isLoginRedirect(req *http.Request, resp *http.Response) bool {
 	if resp.StatusCode/100 != 3 {
 		return false
 	}
