@@ -15,9 +15,8 @@ const maxElicitations = 1024
 
 // An audience is the sessions that one instance serves. It decides which of them gets what the server asks or says.
 //
-// There is one rule. A message is for the session that alone has calls in flight;
-// with none in flight, for the only session that the instance has had. So all that an
-// instance of one holder sends is that holder's.
+// A message is for the one session that has calls in flight. With none in flight, it is for
+// the only session that the instance has had. If neither names one session, nobody gets it.
 type audience struct {
 	server string
 
@@ -62,7 +61,7 @@ func (a *audience) all() []*session {
 	return a.sessions
 }
 
-// recipient applies the rule. It returns the session or nil, and that session's calls on which a message can travel.
+// recipient returns the session that a message is for, or nil, and that session's calls on which a message can travel.
 func (a *audience) recipient(from []client.Origin) (*session, []client.Origin) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -82,7 +81,8 @@ func (a *audience) recipient(from []client.Origin) (*session, []client.Origin) {
 // ask puts a server's request to its recipient.
 func (a *audience) ask(ctx context.Context, m wire.Message, from []client.Origin) (raw, error) {
 	if runs := elicitingRuns(m, from); len(runs) > 0 {
-		return elicitFromRuns(ctx, m, runs)
+		result, _, err := askInTurn(ctx, runs, func(run client.Origin) (raw, error) { return run.Elicit(ctx, m.Method, m.Params) })
+		return result, err
 	}
 	s, calls := a.recipient(from)
 	if s == nil {
@@ -97,22 +97,38 @@ func (a *audience) ask(ctx context.Context, m wire.Message, from []client.Origin
 			return result, err
 		}
 	}
-	var err error = cannotAsk(m.Method)
-	for _, call := range calls {
-		a.expectCompletion(m.Params, call.Caller.Notify)
-		var result raw
-		result, err = call.Caller.Ask(ctx, m.Method, m.Params)
-		// A call that ends without the answer was not the one that asked.
-		if err == nil || ctx.Err() != nil || !call.Ended() {
-			return result, err
-		}
+	if len(calls) == 0 {
+		return nil, cannotAsk(m.Method)
 	}
-	if len(calls) == 1 {
+	result, allEnded, err := askInTurn(ctx, calls, func(call client.Origin) (raw, error) {
+		a.expectCompletion(m.Params, call.Caller.Notify)
+		return call.Caller.Ask(ctx, m.Method, m.Params)
+	})
+	if allEnded && len(calls) == 1 {
 		if result, late := s.ask(ctx, a.server, m.Method, m.Params); !errors.Is(late, ErrUnreachable) {
 			return result, late
 		}
 	}
-	return nil, err
+	return result, err
+}
+
+// askInTurn asks on one call after another, since a call that ends without the answer was not the one that caused the request.
+func askInTurn(ctx context.Context, calls []client.Origin, ask func(client.Origin) (raw, error)) (result raw, allEnded bool, err error) {
+	for _, call := range calls {
+		result, err = ask(call)
+		if err == nil || ctx.Err() != nil || !call.Ended() {
+			return result, false, err
+		}
+	}
+	return nil, true, err
+}
+
+// elicitingRuns returns the live calls that may have caused a request, if it is an elicitation and they are all runs'.
+func elicitingRuns(m wire.Message, from []client.Origin) []client.Origin {
+	if m.Method != wire.MethodElicit || slices.ContainsFunc(from, func(o client.Origin) bool { return o.Elicit == nil || o.Session != from[0].Session }) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(from), func(o client.Origin) bool { return o.Cancelled })
 }
 
 func cannotAsk(method string) *wire.Error {
@@ -163,7 +179,7 @@ func (a *audience) expectCompletion(params raw, notify func(method string, param
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.elicitations == nil || len(a.elicitations) >= maxElicitations { // servers need not send the notice, so these never came
+	if a.elicitations == nil || len(a.elicitations) >= maxElicitations { // servers need not send the notice, so most of these will never get one
 		a.elicitations = map[string]func(string, raw){}
 	}
 	a.elicitations[id] = notify

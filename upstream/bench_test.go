@@ -22,7 +22,7 @@ func BenchmarkCall(b *testing.B) {
 			tool, _ := r.Current().Tool("s0__tool7")
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := r.CallTool(b.Context(), tool, params, caller); err != nil {
+				if _, err := r.CallOrTask(b.Context(), tool, params, caller, nil); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -18,7 +18,7 @@ type attempt func(*instance, *connection) (raw, error)
 func (h *Holder) deliver(ctx context.Context, name string, safe bool, try attempt) (raw, error) {
 	var firstFailure time.Time
 	var earlier error    // why an attempt that may have arrived was not answered
-	diedReading := false // a request that does that twice is what the server dies of
+	diedReading := false // if the server dies twice while reading a request, that request is the cause
 	for tries := 1; ; tries++ {
 		r := h.roster.Load()
 		s := r.byName[name]

@@ -176,12 +176,14 @@ func (f *Fleet) Close() {
 
 // Wait waits until the first start of every instance has succeeded or failed. The error is the context's.
 func (f *Fleet) Wait(ctx context.Context) error {
-	return awaitStarts(ctx, func() (instances []*instance) {
-		for _, s := range f.roster.Load().servers {
-			instances = append(instances, s.instances(nil)...)
-		}
-		return instances
-	})
+	return awaitStarts(ctx, func() []*instance { return allInstances(f.roster.Load().servers) })
+}
+
+func allInstances(servers []*server) (instances []*instance) {
+	for _, s := range servers {
+		instances = append(instances, s.instances(nil)...)
+	}
+	return instances
 }
 
 // awaitStarts waits until none of the instances that list returns is in its first start.
@@ -208,6 +210,17 @@ func (f *Fleet) Current() *Catalog {
 // Status describes every server, sorted by name.
 func (f *Fleet) Status() []Status { return f.roster.Load().status(f.Current(), nil) }
 
+// Principals returns the principal of each open session.
+func (f *Fleet) Principals() (principals []string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for session := range f.sessions {
+		principals = append(principals, session.principal)
+	}
+	slices.Sort(principals)
+	return principals
+}
+
 // Sent reports whether an HTTP request comes from this very process.
 func (f *Fleet) Sent(r *http.Request) bool { return r.Header.Get(loopHeader) == f.pool.env.id }
 
@@ -233,7 +246,7 @@ func (f *Fleet) announce(wake <-chan struct{}) {
 		if !wait.Sleep(f.ctx, debounceTime) {
 			return
 		}
-		wait.Ready(wake) // takes the signal of those changes away
+		wait.Ready(wake) // changes during the pause are announced now, too
 		f.mu.Lock()
 		watchers := slices.Collect(maps.Keys(f.watchers))
 		f.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 
 // A Holder is one session's use of a fleet, or one task's.
 //
-// This file has its life, lookup.go its lists, forward.go its requests, and subscribe.go its subscriptions.
+// Its other methods are in lookup.go (lists), forward.go (tools), resources.go (prompts and resources) and subscribe.go.
 type Holder struct {
 	roster  *atomic.Pointer[roster]
 	changes *changes

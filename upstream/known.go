@@ -117,6 +117,15 @@ func (k *knownLists) save(key string) {
 	}
 }
 
+// expire makes isCurrent false until the lists have been read again.
+func (k *knownLists) expire() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, e := range k.entries {
+		e.savedAt = time.Time{}
+	}
+}
+
 // borrow fills in what the cache lacks from the server that this one replaces, so that tools do not vanish during a restart.
 func (k *knownLists) borrow(replaced *knownLists) {
 	if k.launch.isDisabled() {

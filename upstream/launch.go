@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -60,6 +62,16 @@ func newLaunch(env *environment, cfg *config.Config, name string) *launch {
 	}
 	l.lastErr.Store(&problem)
 	return l
+}
+
+// environ returns the environment of a server's process, without loopVariable.
+func environ(cfg *config.Config, spec config.Server) []string {
+	if spec.Type != config.Stdio && spec.HeadersHelper == "" {
+		return nil
+	}
+	return slices.DeleteFunc(proc.Environ(cfg.Environ, spec.Inherit.All, spec.Inherit.Names, spec.Env), func(entry string) bool {
+		return strings.HasPrefix(entry, loopVariable+"=")
+	})
 }
 
 // launchKey is equal for two entries whose instances could stand in for each other.

@@ -127,7 +127,7 @@ func (r *listReader) refresh(kind catalog.Kind, missing bool) *reading {
 	pending := l.pending()
 	readAt, _ := l.last()
 	switch {
-	case pending != nil && time.Since(pending.asked) >= freshListTime: // it is busy, and has held up a list already
+	case pending != nil && time.Since(pending.asked) >= freshListTime: // the server is busy, and a client has waited for this reading already
 		return nil
 	case missing, kind == catalog.Resources, quiet && kind != catalog.Tools: // resources change without notice, whatever a server declares
 		return l.request(true)

@@ -104,16 +104,6 @@ func (h *Holder) catalogWith(ctx context.Context, kind catalog.Kind, name string
 	return nil, c.NotFound(kind, name)
 }
 
-// named returns the servers of some names.
-func (r *roster) named(names []string) (servers []*server) {
-	for _, name := range names {
-		if s := r.byName[name]; s != nil {
-			servers = append(servers, s)
-		}
-	}
-	return servers
-}
-
 // listingInstances returns the instances of some servers whose lists a session sees.
 func listingInstances(servers []*server, session *session) (instances []*instance) {
 	for _, s := range servers {

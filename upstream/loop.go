@@ -26,11 +26,10 @@ func CheckLoop(cfg *config.Config) error {
 	return nil
 }
 
+// parents returns the configID of each proxy above this one.
 func parents(cfg *config.Config) []string {
-	for _, entry := range slices.Backward(cfg.Environ) {
-		if list, ok := strings.CutPrefix(entry, loopVariable+"="); ok {
-			return strings.Split(list, ",")
-		}
+	if list, ok := proc.LookupEnv(cfg.Environ, loopVariable); ok {
+		return strings.Split(list, ",")
 	}
 	return nil
 }
@@ -47,16 +46,7 @@ func configID(cfg *config.Config) string {
 	return digest(slices.Compact(files))[:12]
 }
 
-// environ returns the environment of a server's process, without loopVariable.
-func environ(cfg *config.Config, spec config.Server) []string {
-	if spec.Type != config.Stdio && spec.HeadersHelper == "" {
-		return nil
-	}
-	return slices.DeleteFunc(proc.Environ(cfg.Environ, spec.Inherit.All, spec.Inherit.Names, spec.Env), func(entry string) bool {
-		return strings.HasPrefix(entry, loopVariable+"=")
-	})
-}
-
+// loopMark returns the entry of loopVariable for a server of this proxy.
 func loopMark(cfg *config.Config) string {
 	return loopVariable + "=" + strings.Join(append(parents(cfg), configID(cfg)), ",")
 }

@@ -3,7 +3,6 @@ package upstream
 import (
 	"context"
 	"slices"
-	"time"
 )
 
 // Restart stops every instance of the server called name in some fleets, which may share them. Each session then
@@ -13,36 +12,13 @@ func Restart(ctx context.Context, name string, fleets []*Fleet) error {
 	for _, f := range fleets {
 		if s := f.roster.Load().byName[name]; s != nil && !slices.Contains(servers, s) {
 			servers = append(servers, s)
-			s.stopAll()
+			s.stopForRestart()
 		}
 	}
 	for _, f := range fleets {
 		f.prepareAgain(name)
 	}
-	return awaitStarts(ctx, func() (instances []*instance) {
-		for _, s := range servers {
-			instances = append(instances, s.instances(nil)...)
-		}
-		return instances
-	})
-}
-
-// stopAll stops the server's instances. People restart a server that they have changed, so its cached lists no longer spare a start.
-func (s *server) stopAll() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, sl := range slices.Clone(s.slots.all) {
-		s.slots.stop(sl)
-	}
-	s.lists.expire()
-}
-
-func (k *knownLists) expire() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, e := range k.entries {
-		e.savedAt = time.Time{}
-	}
+	return awaitStarts(ctx, func() []*instance { return allInstances(servers) })
 }
 
 func (f *Fleet) prepareAgain(name string) {

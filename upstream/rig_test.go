@@ -180,7 +180,7 @@ func forwardAs(ctx context.Context, holder *Holder, caller Caller, method string
 	if err != nil {
 		return nil, err
 	}
-	return holder.CallTool(ctx, tool, params, caller)
+	return holder.CallOrTask(ctx, tool, params, caller, nil)
 }
 
 func (r *rig) callTool(name string, args raw) (raw, error) {

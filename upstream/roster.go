@@ -1,9 +1,11 @@
 package upstream
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/upstream/catalog"
@@ -21,6 +23,20 @@ type roster struct {
 
 	mu     sync.Mutex
 	merged []*view // the latest last
+}
+
+// named returns the servers of some names.
+func (r *roster) named(names []string) (servers []*server) {
+	for _, name := range names {
+		if s := r.byName[name]; s != nil {
+			servers = append(servers, s)
+		}
+	}
+	return servers
+}
+
+func (r *roster) callTimeout(server string) time.Duration {
+	return cmp.Or(r.config.Servers[server].CallTimeout, defaultCallTimeout)
 }
 
 // prepareListed starts what a session needs for its lists. An unlisted server is
@@ -84,21 +100,4 @@ func (r *roster) merge(snapshots []*catalog.Snapshot) *Catalog {
 		r.merged = slices.Delete(r.merged, 0, 1)
 	}
 	return merged
-}
-
-// status describes the servers as a session meets them, or at their best if it is nil.
-func (r *roster) status(c *Catalog, session *session) []Status {
-	counts := map[string]int{}
-	for _, tool := range c.Tools {
-		if r.options.Hidden == nil || !r.options.Hidden(r.config, tool) {
-			counts[tool.Server]++
-		}
-	}
-	all := []Status{}
-	for _, s := range r.servers {
-		status := s.status(session)
-		status.Tools = counts[status.Name]
-		all = append(all, status)
-	}
-	return all
 }

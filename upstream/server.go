@@ -3,7 +3,6 @@ package upstream
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -67,9 +66,15 @@ func (s *server) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.slots.closed = true
-	for _, sl := range slices.Clone(s.slots.all) {
-		s.slots.stop(sl)
-	}
+	s.slots.stopAll()
+}
+
+// stopForRestart stops every instance. People restart a server that they have changed, so its cached lists expire too.
+func (s *server) stopForRestart() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.slots.stopAll()
+	s.lists.expire()
 }
 
 // prepare starts what a session needs before it makes a call: an eager server, or one whose lists must be read.
@@ -79,12 +84,14 @@ func (s *server) prepare(session *session) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.slots.closed || session.hasEnded() || s.slots.held[session] != nil:
-	case len(session.subscriptions.on(s.launch.name)) > 0 && s.slots.assign(session, false) != nil:
-	case s.slots.policy.eager && s.slots.assign(session, false) != nil:
-	case s.lists.isCurrent(s.slots.listsKey(session)) || s.slots.listing(session) != nil:
-	default:
+	if s.slots.closed || session.hasEnded() || s.slots.held[session] != nil {
+		return
+	}
+	mustRun := s.slots.policy.eager || len(session.subscriptions.on(s.launch.name)) > 0
+	if mustRun && s.slots.assign(session, false) != nil {
+		return
+	}
+	if !s.lists.isCurrent(s.slots.listsKey(session)) && s.slots.listing(session) == nil {
 		s.slots.startSpare(session)
 	}
 }
@@ -181,43 +188,4 @@ func (s *server) snapshot(session *session) *catalog.Snapshot {
 		return inst.lists.snapshot.Load()
 	}
 	return s.lists.get(s.slots.listsKey(session))
-}
-
-// status describes the server, without its count of tools. The state is that which a session meets, or the best if it is nil.
-func (s *server) status(session *session) Status {
-	l := s.launch
-	status := Status{Name: l.name, State: Idle, Restarts: int(l.restarts.Load()), Instances: []InstanceStatus{}}
-	if l.isDisabled() {
-		status.State = Disabled
-	}
-	lastErr := *l.lastErr.Load()
-	for _, warning := range s.snapshot(session).Warnings() {
-		status.Warnings = append(status.Warnings, l.log.Quote([]byte(warning)))
-	}
-	var own *instance
-	if session != nil {
-		own, _ = s.instanceOf(session)
-	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, sl := range s.slots.all {
-		state, _ := sl.inst.currentState()
-		holders := len(sl.holders)
-		if holders == 0 && sl.task != nil {
-			holders = 1
-		}
-		status.Instances = append(status.Instances, InstanceStatus{PID: state.pid, State: state.name, Restarts: state.restarts, Holders: holders, Calls: sl.calls})
-		if sl.inst == own || session == nil && stateRank(state.name) < stateRank(status.State) {
-			status.State, status.PID = state.name, state.pid
-			if state.name != Ready {
-				lastErr = cmp.Or(state.lastErr, lastErr)
-			}
-		}
-		if holders > 1 && !l.isShared() {
-			status.Warnings = append(status.Warnings, fmt.Sprintf("%d sessions share one instance, because all were busy and limits.maxInstances (%d) allows no more", holders, s.slots.policy.maxInstances))
-		}
-	}
-	status.setError(lastErr, l.redact)
-	return status
 }

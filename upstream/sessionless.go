@@ -15,8 +15,8 @@ type sessionlessTable struct {
 }
 
 type sessionlessEntry struct {
-	holder  *Holder
-	spelled string // the capabilities as they were last sent, which spares most requests the canonical form
+	holder *Holder
+	asSent string // the capabilities as they were last sent, so that most requests need no canonical form
 }
 
 // join returns the client's Holder, retained. Open makes one that the table then keeps.
@@ -24,7 +24,7 @@ func (t *sessionlessTable) join(c Client, open func(Client) *Holder) *Holder {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	entries := t.sessions[c.Principal]
-	i := slices.IndexFunc(entries, func(e sessionlessEntry) bool { return e.spelled == string(c.Capabilities) })
+	i := slices.IndexFunc(entries, func(e sessionlessEntry) bool { return e.asSent == string(c.Capabilities) })
 	if i < 0 {
 		canonical := CanonicalCapabilities(c.Capabilities)
 		i = slices.IndexFunc(entries, func(e sessionlessEntry) bool { return e.holder.session.capabilities == canonical })
@@ -37,8 +37,8 @@ func (t *sessionlessTable) join(c Client, open func(Client) *Holder) *Holder {
 	} else {
 		entry.holder = open(c)
 	}
-	if entry.spelled != string(c.Capabilities) {
-		entry.spelled = string(c.Capabilities)
+	if entry.asSent != string(c.Capabilities) { // the comparison allocates nothing
+		entry.asSent = string(c.Capabilities)
 	}
 	if len(entries) >= maxSessionless {
 		entries[0].holder.Release()

@@ -9,8 +9,8 @@ import (
 	"mcp-agent-proxy/internal/wire"
 )
 
-// sharedCapabilities are what a shared instance is told. A session learns its client's only
-// once, so it is told all; what a caller lacks is refused when the server asks for it.
+// sharedCapabilities are what a shared instance is told of its client. A legacy server is told only
+// once, so it is told of all; what a caller lacks is refused when the server asks for it.
 const sharedCapabilities = `{"elicitation":{"form":{},"url":{}},` +
 	`"extensions":{"` + wire.ExtensionApps + `":{"mimeTypes":["text/html;profile=mcp-app"]}},` +
 	`"roots":{"listChanged":true},"sampling":{"tools":{}}}`
@@ -157,7 +157,7 @@ func (t *slots) isAtLimit(s *session) bool {
 	return s.kind != Window && len(t.ofPrincipal(s.principal)) >= t.policy.maxInstances
 }
 
-// idleLongest returns the instance that a principal can best do without, or nil if all are busy. Spares go first.
+// idleLongest returns the least recently used of a principal's instances, or nil if all are busy. Spares come before the others.
 func (t *slots) idleLongest(principal string) (best *slot) {
 	for _, sl := range t.ofPrincipal(principal) {
 		switch {
@@ -169,7 +169,7 @@ func (t *slots) idleLongest(principal string) (best *slot) {
 	return best
 }
 
-// leastBusy returns the instance that a session had best share: one that was told its capabilities, and that no task has.
+// leastBusy chooses an instance for a session to share. It prefers one that was told its capabilities, and that no task has.
 func (t *slots) leastBusy(s *session) *slot {
 	cost := func(sl *slot) []int {
 		var drawbacks int
@@ -296,6 +296,12 @@ func (t *slots) stop(sl *slot) {
 	t.launch.env.changes.listsChanged()
 }
 
+func (t *slots) stopAll() {
+	for _, sl := range slices.Clone(t.all) {
+		t.stop(sl)
+	}
+}
+
 // mayTimeOut reports whether an instance stops once it has had no call for idleTimeout.
 func (t *slots) mayTimeOut(sl *slot) bool {
 	if t.policy.eager { // one keeps running
@@ -324,7 +330,7 @@ func (t *slots) stopIfIdle(sl *slot) {
 		return // whatever changes that arms the timer again
 	}
 	if !wait.Ready(sl.inst.tried) || len(sl.holders) > 0 && len(sl.inst.audience.subscribed()) > 0 {
-		sl.lastUsed = time.Now() // a first start and a subscription are uses
+		sl.lastUsed = time.Now() // a first start and a subscription count as use
 	}
 	if time.Since(sl.lastUsed) < t.policy.idleTimeout {
 		t.armIdleTimer(sl)

@@ -3,6 +3,7 @@ package upstream
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"mcp-agent-proxy/upstream/client"
@@ -61,6 +62,62 @@ func (s *Status) setError(err error, redact func(string) string) {
 	}
 }
 
+// status describes the servers as a session meets them, or at their best if it is nil.
+func (r *roster) status(c *Catalog, session *session) []Status {
+	counts := map[string]int{}
+	for _, tool := range c.Tools {
+		if r.options.Hidden == nil || !r.options.Hidden(r.config, tool) {
+			counts[tool.Server]++
+		}
+	}
+	all := []Status{}
+	for _, s := range r.servers {
+		status := s.status(session)
+		status.Tools = counts[status.Name]
+		all = append(all, status)
+	}
+	return all
+}
+
+// status describes the server, without its count of tools. The state is that which a session meets, or the best if it is nil.
+func (s *server) status(session *session) Status {
+	l := s.launch
+	status := Status{Name: l.name, State: Idle, Restarts: int(l.restarts.Load()), Instances: []InstanceStatus{}}
+	if l.isDisabled() {
+		status.State = Disabled
+	}
+	lastErr := *l.lastErr.Load()
+	for _, warning := range s.snapshot(session).Warnings() {
+		status.Warnings = append(status.Warnings, l.log.Quote([]byte(warning)))
+	}
+	var own *instance
+	if session != nil {
+		own, _ = s.instanceOf(session)
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, sl := range s.slots.all {
+		state, _ := sl.inst.currentState()
+		holders := len(sl.holders)
+		if holders == 0 && sl.task != nil {
+			holders = 1
+		}
+		status.Instances = append(status.Instances, InstanceStatus{PID: state.pid, State: state.name, Restarts: state.restarts, Holders: holders, Calls: sl.calls})
+		if sl.inst == own || session == nil && stateRank(state.name) < stateRank(status.State) {
+			status.State, status.PID = state.name, state.pid
+			if state.name != Ready {
+				lastErr = cmp.Or(state.lastErr, lastErr)
+			}
+		}
+		if holders > 1 && !l.isShared() {
+			status.Warnings = append(status.Warnings, fmt.Sprintf("%d sessions share one instance, because all were busy and limits.maxInstances (%d) allows no more", holders, s.slots.policy.maxInstances))
+		}
+	}
+	status.setError(lastErr, l.redact)
+	return status
+}
+
 // StatusOf describes the servers of some fleets, each once however many of them have it.
 // Two may have one name, as when each works in its own workspace.
 func StatusOf(fleets []*Fleet) []Status {
@@ -76,17 +133,6 @@ func StatusOf(fleets []*Fleet) []Status {
 		}
 	}
 	return all
-}
-
-// Principals returns the principal of each open session.
-func (f *Fleet) Principals() (principals []string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for session := range f.sessions {
-		principals = append(principals, session.principal)
-	}
-	slices.Sort(principals)
-	return principals
 }
 
 // MergeStatus joins the statuses that have one name, as those of several workspaces or processes do, and sorts them.

@@ -38,7 +38,7 @@ type supervisor struct {
 	watcher    liveness.Slot
 	events     chan liveness.Event
 	backoff    backoff.BackOff
-	conns      sync.WaitGroup // those that have not wholly ended
+	conns      sync.WaitGroup // the connections that have yet to end
 	slowStarts int            // in a row
 	lastDemand time.Time
 }
@@ -197,7 +197,7 @@ func (v *supervisor) watch(c *connection) error {
 	return c.conn.Err()
 }
 
-// awaitLoss reports whether the watcher of a connection spoke before ctx ended.
+// awaitLoss reports whether a connection was reported lost before ctx ended.
 // Events about other connections are ignored, and those that come together count as one.
 func awaitLoss(ctx context.Context, events <-chan liveness.Event, id uint64) bool {
 	var gathered <-chan time.Time
@@ -225,7 +225,7 @@ func (v *supervisor) adviseSharing(err error, wasReady bool) error {
 }
 
 func (v *supervisor) down(err error, wasReady bool) {
-	wait.Ready(v.inst.wanted) // takes an old signal away; whoever still waits gives a new one
+	wait.Ready(v.inst.wanted) // drops an old signal; a call that still waits sends a new one
 	v.launch.lastErr.Store(&err)
 	before, _ := v.inst.currentState()
 	v.inst.change(func(s *instanceState) {
@@ -268,7 +268,7 @@ func (v *supervisor) pause() {
 			v.lastDemand = time.Now()
 			return
 		}
-		v.turnCallsAway()
+		v.failWaitingCalls()
 		if time.Since(began) >= pause {
 			return
 		}
@@ -285,12 +285,12 @@ func (v *supervisor) awaitLogin(earlier string) {
 			return
 		}
 		if wanted {
-			v.turnCallsAway()
+			v.failWaitingCalls()
 		}
 	}
 }
 
-// turnCallsAway has the waiting calls fail as they would after a failed start.
-func (v *supervisor) turnCallsAway() {
+// failWaitingCalls has the waiting calls fail as they would after a failed start.
+func (v *supervisor) failWaitingCalls() {
 	v.inst.change(func(s *instanceState) { s.failures++ })
 }

@@ -25,23 +25,23 @@ const (
 	taskResultTime = 48 * time.Hour
 )
 
-// callTool sends tools/call, as a task if the tool needs that or the client would like it. Offer is nil if it would not.
-func (inst *instance) callTool(ctx context.Context, c *connection, r *client.Request, tool Tool, offer *mcptask.Task) (raw, error) {
+// callTool sends tools/call, as a task if the tool needs that or the client would like it. clientTask is nil if it would not.
+func (inst *instance) callTool(ctx context.Context, c *connection, r *client.Request, tool Tool, clientTask *mcptask.Task) (raw, error) {
 	server := c.conn.Server
 	if !server.Modern {
-		wanted := tool.TaskSupport == catalog.TaskRequired || tool.TaskSupport == catalog.TaskOptional && offer != nil
+		wanted := tool.TaskSupport == catalog.TaskRequired || tool.TaskSupport == catalog.TaskOptional && clientTask != nil
 		if wanted && server.HasTasks() {
-			return inst.callAsTask(ctx, c, *r, offer)
+			return inst.callAsTask(ctx, c, *r, clientTask)
 		}
 		return inst.forward(ctx, c, r)
 	}
-	if mcptask.IsDeclared(r.Capabilities) || offer != nil && server.HasTasks() {
-		return inst.callAsTask(ctx, c, *r, offer)
+	if mcptask.IsDeclared(r.Capabilities) || clientTask != nil && server.HasTasks() {
+		return inst.callAsTask(ctx, c, *r, clientTask)
 	}
 	// A modern server says only by its refusal that a tool needs a task. The extension prescribes that refusal for a modern client.
 	result, err := inst.forward(ctx, c, r)
 	if lacksTasks(err) && (r.Caller == nil || !r.Caller.Modern()) {
-		return inst.callAsTask(ctx, c, *r, offer)
+		return inst.callAsTask(ctx, c, *r, clientTask)
 	}
 	return result, err
 }
@@ -52,7 +52,7 @@ func lacksTasks(err error) bool {
 }
 
 // callAsTask lets the server answer with a task, and then waits for that.
-func (inst *instance) callAsTask(ctx context.Context, c *connection, r client.Request, offer *mcptask.Task) (raw, error) {
+func (inst *instance) callAsTask(ctx context.Context, c *connection, r client.Request, clientTask *mcptask.Task) (raw, error) {
 	modern := c.conn.Server.Modern
 	if modern {
 		r.Capabilities = mcptask.Declare(r.Capabilities)
@@ -74,12 +74,12 @@ func (inst *instance) callAsTask(ctx context.Context, c *connection, r client.Re
 	follower.Send = func(ctx context.Context, method string, params raw) (raw, error) {
 		return inst.sendAboutTask(ctx, c, &r, method, params)
 	}
-	if offer == nil {
+	if clientTask == nil {
 		follower.Observe = route.observe
 		return awaitTask(ctx, follower, created, &r, inst.launch.name)
 	}
 	// A client that has a task is not waiting, so callTimeout does not apply.
-	if err := offer.Begin(); err != nil {
+	if err := clientTask.Begin(); err != nil {
 		follower.Cancel(ctx, created.ID)
 		return nil, err
 	}

@@ -40,7 +40,7 @@ func hashedName(server, space, name string) string {
 type namer struct {
 	taken  map[string]bool
 	spaces []string // of the servers so far
-	unseen []string // of those among them whose lists are not known yet
+	unread []string // of those among them whose lists are not known yet
 }
 
 func newNamer(reserved ...string) *namer {
@@ -66,10 +66,10 @@ func (n *namer) assign(server, space string, originals []string, known bool) (na
 		if slices.ContainsFunc(n.spaces, within(name)) {
 			alias = hashedName(server, space, original)
 		}
-		// A name that an unseen server may yet claim would change hands then.
-		contested := n.taken[name] || slices.ContainsFunc(n.unseen, within(name))
-		respelledTwin := config.ToolSpelling(original) != original && wanted[config.ToolSpelling(original)] > 1
-		if len(name) > config.MaxToolName || contested || respelledTwin {
+		// A server whose list is unread may yet claim the name, which would then mean another tool.
+		contested := n.taken[name] || slices.ContainsFunc(n.unread, within(name))
+		spelledAlike := config.ToolSpelling(original) != original && wanted[config.ToolSpelling(original)] > 1
+		if len(name) > config.MaxToolName || contested || spelledAlike {
 			name = hashedName(server, space, original)
 			for salt := server; n.taken[name] || wanted[strings.TrimPrefix(name, space)] > 0; {
 				salt += "\x00"
@@ -82,7 +82,7 @@ func (n *namer) assign(server, space string, originals []string, known bool) (na
 	}
 	n.spaces = append(n.spaces, space)
 	if !known {
-		n.unseen = append(n.unseen, space)
+		n.unread = append(n.unread, space)
 	}
 	return names, aliases
 }
