@@ -25,7 +25,7 @@ func installCommand(c *cli) *cobra.Command {
 		if err != nil {
 			return install.Report{}, err
 		}
-		o.Binary = binary
+		o.Binary, o.Version = binary, c.version
 		if merge && !adopt {
 			return install.Report{}, usagef("--merge applies only with --adopt")
 		}

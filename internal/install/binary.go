@@ -2,20 +2,26 @@ package install
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+	"time"
+
+	"golang.org/x/mod/semver"
 
 	"mcp-agent-proxy/internal/atomicfile"
 	"mcp-agent-proxy/internal/editors"
 	"mcp-agent-proxy/internal/lazy"
 	"mcp-agent-proxy/internal/paths"
+	"mcp-agent-proxy/internal/wire"
 )
 
 // An editor must not be given a binary that will vanish, so it gets a copy. All
@@ -55,7 +61,7 @@ func isBelow(path, folder string) bool {
 }
 
 // planCopy makes the entries name the copy if the binary will vanish, and notes whether that must be written.
-func (j *job) planCopy() error {
+func (j *job) planCopy(ctx context.Context) error {
 	env := paths.Env(j.opts.Environ)
 	if !willVanish(j.opts.Binary, env) {
 		return nil
@@ -73,6 +79,11 @@ func (j *job) planCopy() error {
 	if bytes.Equal(old, content) {
 		return nil
 	}
+	if version := versionOf(ctx, path, env); isNewer(version, j.opts.Version) {
+		j.note("The editor runs the copy in %s, which stays, since its version %s is newer than this one. To go back to %s, delete the copy and install again.",
+			filepath.Dir(path), version, j.opts.Version)
+		return nil
+	}
 	j.newBinary = content
 	if errors.Is(err, fs.ErrNotExist) {
 		j.report.Changed = append(j.report.Changed, Change{Path: path, Action: "create"})
@@ -82,6 +93,23 @@ func (j *job) planCopy() error {
 		j.note("Every editor that runs the copy in %s now gets this version. Open windows keep the old one until they restart.", filepath.Dir(path))
 	}
 	return nil
+}
+
+// versionOf asks a binary of the proxy for its version. One that is missing or broken has none.
+func versionOf(ctx context.Context, binary string, env paths.Env) string {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute) // a virus scanner may read it first
+	defer cancel()
+	cmd := exec.CommandContext(ctx, binary, "version", "--json")
+	cmd.Env = env
+	cmd.WaitDelay = time.Second
+	out, _ := cmd.Output()
+	return wire.String(wire.Get(out, "version"))
+}
+
+// isNewer compares two versions. A build without a number, such as "dev", is neither newer nor older.
+func isNewer(a, b string) bool {
+	a, b = "v"+strings.TrimPrefix(a, "v"), "v"+strings.TrimPrefix(b, "v")
+	return semver.IsValid(b) && semver.Compare(a, b) > 0
 }
 
 // writeBinary replaces the program at path, and leaves alone the processes that run the old one.

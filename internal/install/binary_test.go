@@ -111,6 +111,31 @@ func TestEditorsShareACopyUntilTheLastHasGone(t *testing.T) {
 	wantCopy(testenv.Absent)
 }
 
+func TestAnOlderBinaryLeavesTheCopyAlone(t *testing.T) {
+	const cached = "cache/node_modules/mcp-agent-proxy"
+	program := func(version string) string { return `#!/bin/sh` + "\n" + `echo '{"version": "` + version + `"}'` }
+	m := newMachine(t, editors.Cursor)
+	m.Binary = m.path(cached)
+	for _, step := range []struct{ installed, kept string }{
+		{"0.10.0", "0.10.0"},
+		{"0.9.0", "0.10.0"},
+		{"v0.10.0-rc.1", "0.10.0"},
+		{"v0.11.0", "v0.11.0"},
+		{"dev", "dev"},
+		{"0.9.0", "0.9.0"},
+	} {
+		m.write(cached, program(step.installed))
+		m.Version = step.installed
+		report, err := Install(t.Context(), m.Options)
+		m.must(err)
+		testenv.WantFiles(t, "", map[string]string{copyPath(m.Environ): program(step.kept)})
+		testenv.Mentions(t, m.files()[cursor], "!node_modules")
+		if step.kept != step.installed {
+			testenv.Mentions(t, strings.Join(report.Notes, "\n"), step.kept+" is newer")
+		}
+	}
+}
+
 func TestAnEntryThatUsesNpxIsTheProxy(t *testing.T) {
 	m := newMachine(t, editors.Cursor, cursor, `{"mcpServers": {
 		"proxy":  {"command": "npx", "args": ["-y", "mcp-agent-proxy@latest", "serve", "--log-level", "debug"]},

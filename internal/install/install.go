@@ -30,8 +30,9 @@ type Options struct {
 	DryRun  bool
 
 	// Only Install uses these.
-	Binary string // the editor gets a copy of one that will vanish
-	Adopt  bool   // move the servers that work
+	Binary  string // the editor gets a copy of one that will vanish
+	Version string // of Binary; it does not replace a newer copy
+	Adopt   bool   // move the servers that work
 	// Merge disregards the switches in the editor's window, which a merge resets.
 	Merge bool
 	// Try starts the only server of cfg, and stops it again. It may be called
@@ -93,7 +94,7 @@ func Install(ctx context.Context, o Options) (Report, error) {
 
 // planInstall makes the edits of an install, and writes none. Without opts.Try it needs no trials.
 func (j *job) planInstall(ctx context.Context, trials *trials) error {
-	if err := j.planCopy(); err != nil {
+	if err := j.planCopy(ctx); err != nil {
 		return err
 	}
 	ours := j.files.open(j.places.Config)
