@@ -66,7 +66,7 @@ func TestDoctorGivesCauseAndNextStep(t *testing.T) {
 		"providers": {"own": {"api": "openai-chat", "baseUrl": "`+broken.URL+`", "apiKey": "${OWN_KEY}"}},
 		"store": "postgres://u:`+wikiKey+`@`+broken.Listener.Addr().String()+`/runs?connect_timeout=1",
 		"workflows": {"gone": "gone.js"}, "commands": {"lint": {"run": ["no-such-linter"]}},
-		"deniedTools": ["large__tool2", "large_tool3", "down__tool3", "run_agent"], "projects": {"no-such-project": {}},
+		"deniedTools": ["large__tool2", "large_tool3", "down__tool3", "run_agent"], "askTools": ["large__tol4", "shell"], "projects": {"no-such-project": {}},
 		"agents": {"coder": {"acp": {"command": "./no-such-agent"}}},
 		"mcpServers": {
 			"large":   {"url": "`+url+`", "excludeTools": ["tool0", "toool1", "x*"], "headers": {"Authorization": "Bearer `+wikiKey+`"}},
@@ -85,6 +85,7 @@ func TestDoctorGivesCauseAndNextStep(t *testing.T) {
 		"server large: ok: ready, with 101 tools",
 		`server large: warn: "toool1" in excludeTools .* => did you mean "tool1"`,
 		`config: warn: "large_tool3" in deniedTools .* => did you mean "large__tool3"`,
+		`config: warn: "large__tol4" in askTools .* => did you mean "large__tool4"`,
 		"config: warn: the project .*no-such-project",
 		"server private: fail: .*needs a login => .*mcp-agent-proxy login private",
 		"server expired: fail: .*credentials.* => renew",
@@ -101,7 +102,7 @@ func TestDoctorGivesCauseAndNextStep(t *testing.T) {
 		"agent coder: fail: .*no-such-agent",
 		`store: fail: PostgreSQL: .* => .*"store"`,
 		"git: warn: .* => .*git init")
-	if n := strings.Count(out.Stdout, "no server's tool"); n != 2 {
+	if n := strings.Count(out.Stdout, "no server's tool"); n != 3 {
 		t.Errorf("%d names are called misspelt: %s", n, out.Stdout)
 	}
 	text := s.Run("doctor")

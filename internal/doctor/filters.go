@@ -20,19 +20,17 @@ func WithoutFilters(cfg *config.Config) *config.Config {
 	return &bare
 }
 
-// filters finds misspelt names in the lists of tools, which would silently deny or grant nothing.
+// filters finds misspelt names in the lists of tools, which would silently deny, ask about or grant nothing.
 func (c *checker) filters() {
 	cfg := c.in.Config
 	// By server: its tools' own names, and the names under which the proxy publishes them.
 	original := map[string][]string{}
 	published := map[string][]string{}
-	var allPublished []string
 	for _, t := range c.in.Unfiltered {
 		original[t.Server] = append(original[t.Server], t.Original)
 		published[t.Server] = append(published[t.Server], t.Name, cfg.Servers[t.Server].Prefix+"__"+t.Original)
 	}
 	for _, server := range sortedKeys(original) {
-		allPublished = append(allPublished, published[server]...)
 		spec := cfg.Servers[server]
 		lists := map[string][]string{"includeTools": spec.IncludeTools, "excludeTools": spec.ExcludeTools, "readOnlyTools": spec.ReadOnlyTools}
 		for _, key := range sortedKeys(lists) {
@@ -41,17 +39,26 @@ func (c *checker) filters() {
 			}
 		}
 	}
-	// An unknown name in deniedTools may also be one of the proxy's own tools, or
-	// belong to a server that is down or in another project.
-	for _, name := range unknown(cfg.DeniedTools, allPublished) {
-		nearest := task.Nearest(name, allPublished)
+	c.checkPublishedNames("deniedTools", cfg.DeniedTools, published)
+	c.checkPublishedNames("askTools", cfg.AskTools, published)
+}
+
+// checkPublishedNames checks the list under key against the published names, which are by server. An
+// unknown name may also be one of the proxy's own tools, or belong to a server that is down or in another project.
+func (c *checker) checkPublishedNames(key string, list []string, published map[string][]string) {
+	var all []string
+	for _, server := range sortedKeys(published) {
+		all = append(all, published[server]...)
+	}
+	for _, name := range unknown(list, all) {
+		nearest := task.Nearest(name, all)
 		server, _, hasPrefix := strings.Cut(name, "__")
-		_, configured := cfg.Servers[server]
-		serverIsUp := original[server] != nil
+		_, configured := c.in.Config.Servers[server]
+		serverIsUp := published[server] != nil
 		serverIsDown := hasPrefix && configured && !serverIsUp
-		looksMisspelt := nearest != "" && !slices.Contains(cfg.DeniedTools, nearest)
+		looksMisspelt := nearest != "" && !slices.Contains(list, nearest)
 		if serverIsUp || looksMisspelt && !serverIsDown {
-			c.misspelt("config", "", "deniedTools", name, nearest)
+			c.misspelt("config", "", key, name, nearest)
 		}
 	}
 }
