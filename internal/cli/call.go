@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcp-agent-proxy/internal/app"
+	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/wire"
 )
@@ -47,13 +48,15 @@ The arguments are a JSON object, @FILE, or - for standard input.`,
 func callAndPrint(ctx context.Context, c *cli, a *app.App, tool string, args json.RawMessage) error {
 	a.Fleet.AwaitClient()
 	a.StartServers()
+	forwarded := !slices.Contains(app.OwnToolNames(a.Config), tool)
+	if forwarded {
+		keepPossibleOwners(a, tool)
+	}
 	client, err := dial(ctx, a, c.version, promptingClient(c.stderr, a.Config), func(message string) { c.stderr.printf("%s", message) })
 	if err != nil {
 		return err
 	}
-	// A call to a server's tool waits for that server alone.
-	forwarded := !slices.Contains(app.OwnToolNames(a.Config), tool)
-	if !forwarded {
+	if !forwarded { // a forwarded call itself waits for its server
 		if err := a.Fleet.Wait(ctx); err != nil {
 			return err
 		}
@@ -81,6 +84,21 @@ func callAndPrint(ctx context.Context, c *cli, a *app.App, tool string, args jso
 		return errReported
 	}
 	return err
+}
+
+// keepPossibleOwners drops the servers that cannot have a tool, before a client starts them.
+// If none can, all stay, so that the error can suggest a name.
+func keepPossibleOwners(a *app.App, tool string) {
+	owners := a.Fleet.Current().PossibleOwners(tool)
+	if len(owners) == 0 {
+		return
+	}
+	cfg := *a.Config
+	cfg.Servers = map[string]config.Server{}
+	for _, name := range owners {
+		cfg.Servers[name] = a.Config.Servers[name]
+	}
+	a.Fleet.Apply(&cfg)
 }
 
 // printResult prints a tool's text, and a line for each block that has none.
