@@ -91,11 +91,11 @@ func TestAgentMemoryCommands(t *testing.T) {
 			t.Errorf("memory %s: %+v", args, out)
 		}
 	}
-	lab.MustRun("memory", "forget", "ops", id, "--key", "last", "--entity", "API")
+	wantParts(t, lab.MustRun("memory", "forget", "ops", id, "--key", "last", "--entity", "API"), "episode "+id, `key "last"`, `entity "API"`)
 	left := gjson.Get(lab.MustRun("memory", "list", "ops", "--json"), "[episodes.#.text,state,entities.#.name,relations]|@ugly").Raw
 	if left != `[["third","second"],{},["web"],[]]` {
 		t.Errorf("left: %s", left)
 	}
-	lab.MustRun("memory", "forget", "ops", "--all")
+	wantParts(t, lab.MustRun("memory", "forget", "ops", "--all"), "forgotten everything")
 	wantParts(t, lab.MustRun("memory", "list"), "No agent has a memory")
 }

@@ -62,6 +62,7 @@ func TestHTTPSTakesARenewedCertificate(t *testing.T) {
 	s.WriteConfig(config)
 	wantParts(t, s.Run("doctor").Stdout, "cert.pem expires on", "renew it")
 	server, url := serveHTTPS(s)
+	wantParts(t, s.MustRun("status"), "\n"+url+" ")
 	first := &bareClient{t: t, http: trusting(t, certFile), url: url}
 	wantParts(t, first.initialize(annToken), "200 ")
 	stream := first.send(http.MethodGet, annToken, "")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -46,10 +47,13 @@ func (mc *memoryCommands) forget() *cobra.Command {
 				for _, what := range missing {
 					mc.cli.stderr.printf("%q has no %s in this workspace; see 'mcp-agent-proxy memory list'.", args[0], what)
 				}
-				if err == nil && len(missing) > 0 {
+				switch {
+				case err != nil:
+					return err
+				case len(missing) > 0:
 					return errReported
 				}
-				return err
+				return printText(fmt.Sprintf("%s has forgotten %s.", args[0], f))
 			})
 		},
 	}
@@ -64,6 +68,23 @@ type forgetRequest struct {
 	episodes       []int64
 	keys, entities []string
 	all            bool
+}
+
+func (f forgetRequest) String() string {
+	if f.all {
+		return "everything in this workspace"
+	}
+	var parts []string
+	for _, id := range f.episodes {
+		parts = append(parts, fmt.Sprintf("episode %d", id))
+	}
+	for _, key := range f.keys {
+		parts = append(parts, fmt.Sprintf("the key %q", key))
+	}
+	for _, name := range f.entities {
+		parts = append(parts, fmt.Sprintf("the entity %q", name))
+	}
+	return strings.Join(parts, ", ")
 }
 
 // delete deletes what it finds, and returns what it does not.

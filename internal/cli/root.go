@@ -90,6 +90,9 @@ SERVER__TOOL beside run_agent and run_workflow.`,
 	c.makeServe(root)
 	root.AddCommand(c.commands()...)
 	addShellHelp(root)
+	// cobra adds these only after it has looked for a command, and until then takes the next word for their value.
+	root.InitDefaultHelpFlag()
+	root.InitDefaultVersionFlag()
 	completeFlags(root, map[string]cobra.CompletionFunc{
 		"log-level": oneOf("debug", "info", "warn", "error"),
 		"client":    oneOf(editors.Names()...),

@@ -94,7 +94,7 @@ func processTable(processes []daemon.Process) string {
 	rows := [][]string{{"PROXY", "PID", "VERSION"}}
 	var signIns strings.Builder
 	for _, p := range processes {
-		rows = append(rows, []string{strings.TrimSpace(p.Kind + " " + p.URL), strconv.Itoa(p.PID), p.Version})
+		rows = append(rows, []string{cmp.Or(p.URL, p.Kind), strconv.Itoa(p.PID), p.Version})
 		if p.SignIn != nil {
 			fmt.Fprintf(&signIns, "\nUsers sign in at %s", oneLine(p.SignIn.Issuer, 200))
 			if p.SignIn.Problem != "" {

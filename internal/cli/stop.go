@@ -27,7 +27,10 @@ stays connected, and its next request starts a new background process.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			proxies, err := c.askProxies(cmd.Context(), daemon.Request{Stop: true}, stopTimeout)
-			if len(proxies) == 0 && err == nil {
+			switch {
+			case len(proxies) == 0 && err != nil:
+				return err
+			case len(proxies) == 0:
 				return printText(nothingRunning)
 			}
 			var text strings.Builder
