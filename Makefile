@@ -7,7 +7,7 @@ export CGO_ENABLED = 0
 TEST = go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -count=1 -parallel 8 -timeout 20m -vet=off
 PKGS = ./...
 
-.PHONY: build test test-cluster test-clients test-servers test-windows race lint lint-js bench bench-page bench-changes bench-calls bench-daemon bench-runs bench-store bench-tools cross release-test packages screenshots ranking prices schema test-llama soak
+.PHONY: build test test-cluster test-clients test-servers test-windows race lint lint-js bench bench-page bench-changes bench-commands bench-calls bench-daemon bench-runs bench-store bench-tools cross release-test packages screenshots ranking prices schema test-llama soak
 
 build:
 	go build -o bin/ ./cmd/mcp-agent-proxy
@@ -87,6 +87,10 @@ bench-page:
 # SEARCH_TREE=DIR searches another tree than Go's source.
 bench-tools:
 	go test -run '^$$' -bench 'SearchFiles|Sandbox' -benchtime 21x -timeout 30m ./e2e
+
+# Times each command, for a user with little of everything and for one with much.
+bench-commands:
+	go test -run '^$$' -bench . -benchtime 5x -timeout 30m ./e2e/terminal
 
 # Measures recall and the list of runs, in stores that take minutes to fill.
 bench-store:
