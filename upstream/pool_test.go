@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -90,5 +91,26 @@ func TestListsThatMayComeFromRootsReachNoOtherPrincipal(t *testing.T) {
 		equal(t, "ann's", firstResource("ann"), "file:///ann/notes")
 		s.set(func() { s.Resources = []string{"file:///bob/notes"} })
 		equal(t, "bob's", firstResource("bob"), "file:///bob/notes")
+	})
+}
+
+func TestACancelledCallLeavesTheNextToRenewTheRoots(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.Release()
+		s := r.site(&fake{})
+		r.Apply(r.load(servers{"s": s.entry("start", "lazy")}))
+		const roots = `{"roots":{"listChanged":true}}`
+		first := r.connect("ann/1", HTTPSession, roots)
+		r.callAs(first, "s__ask", `{"method":"roots/list"}`)
+		first.holder.Release()
+
+		second := r.connect("ann/2", HTTPSession, roots) // it takes over the instance, which has the first's roots
+		wait, cancel := r.begin(second, "s__echo", "{}")
+		pass(rootsAskWait / 2)
+		equal(t, "notices before the first call", s.count(wire.NotifyRootsChanged), 1)
+		cancel()
+		fails(t, wait(), context.Canceled)
+		r.callAs(second, "s__echo", "{}")
+		equal(t, "notices before the second", s.count(wire.NotifyRootsChanged), 2)
 	})
 }

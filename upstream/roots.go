@@ -22,14 +22,16 @@ type rootsState struct {
 	asked   atomic.Bool // the server uses roots
 	stale   atomic.Bool // what it has is an earlier session's, or it got no answer
 	refresh atomic.Pointer[rootsRefresh]
+	turn    chan struct{} // held by the one call that is in update
 }
+
+func newRootsState() *rootsState { return &rootsState{turn: make(chan struct{}, 1)} }
 
 // A rootsRefresh is a call that waits for the server to get its client's roots.
 type rootsRefresh struct {
 	caller   Caller
 	asked    chan struct{}
 	answered chan struct{}
-	done     chan struct{}
 }
 
 // answer answers roots/list: by the call that waits for that, or else by ask.
@@ -47,24 +49,34 @@ func (r *rootsState) answer(ctx context.Context, m wire.Message, ask func() (raw
 
 // update has a server whose roots are stale ask for the caller's, before the call that depends on them is sent.
 func (r *rootsState) update(ctx context.Context, conn *client.Conn, caller Caller) {
-	if other := r.refresh.Load(); other != nil {
-		wait.For(ctx, other.done, rootsAskWait+rootsAnswerWait)
+	if !r.stale.Load() {
 		return
 	}
-	if !r.stale.CompareAndSwap(true, false) {
+	select {
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
+	case <-ctx.Done():
 		return
 	}
-	refresh := &rootsRefresh{caller: caller, asked: make(chan struct{}, 1), answered: make(chan struct{}, 1), done: make(chan struct{})}
+	if !r.stale.Load() {
+		return
+	}
+	refresh := &rootsRefresh{caller: caller, asked: make(chan struct{}, 1), answered: make(chan struct{}, 1)}
 	r.refresh.Store(refresh)
-	defer close(refresh.done)
 	defer r.refresh.Store(nil)
+	refresh.await(ctx, conn)
+	r.stale.Store(ctx.Err() != nil) // a silent server or client delays only one call, but a cancelled call proves nothing
+}
+
+// await tells the server that its roots have changed, and waits until it has the new ones.
+func (r *rootsRefresh) await(ctx context.Context, conn *client.Conn) {
 	conn.Notify(wire.NotifyRootsChanged)
-	if !wait.For(ctx, refresh.asked, rootsAskWait) {
+	if !wait.For(ctx, r.asked, rootsAskWait) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, rootsAnswerWait)
 	defer cancel()
-	if wait.For(ctx, refresh.answered, rootsAnswerWait) {
+	if wait.For(ctx, r.answered, rootsAnswerWait) {
 		conn.Flush(ctx)
 	}
 }

@@ -112,7 +112,7 @@ func (v *supervisor) start() (*connection, error) {
 func (v *supervisor) connect(ctx context.Context) (*connection, error) {
 	inst := v.inst
 	inst.lists.reset()
-	h := &handler{audience: inst.audience, tasks: &inst.taskRoutes, roots: &rootsState{}}
+	h := &handler{audience: inst.audience, tasks: &inst.taskRoutes, roots: newRootsState()}
 	h.started = func(pid int) { inst.change(func(s *instanceState) { s.pid = pid }) }
 	cfg := v.launch.clientConfig()
 	cfg.Capabilities = raw(inst.capabilities)
