@@ -15,28 +15,39 @@ const maxGrantList = 300
 
 // grantParams returns allowed_tools and write_roots, each of which says what cfg lets a caller grant.
 func grantParams(cfg *config.Config) (tools, roots param) {
-	tools = param{name: "allowed_tools", kind: "array"}
-	tools.about = `Default ["@read"]. You may grant only what the config's runs.allowedTools has: ` + listForGrant(grantable(cfg)) + "."
-	if slices.Contains(grantable(cfg), "shell") {
-		tools.about += " shell is sandboxed, for builds and tests."
-	}
-	roots = param{name: "write_roots", kind: "array", about: "None can be granted until the config has runs.writeRoots."}
-	if len(cfg.Runs.WriteRoots) > 0 {
-		roots.about = "Workspace folders that may be changed. You may grant any within: " + listForGrant(cfg.Runs.WriteRoots) + "."
-	}
-	if asked := cfg.Runs.AskTools; len(asked) > 0 {
-		tools.about = `Default ["@read"]. Free to grant: ` + listForGrant(grantable(cfg)) + ". The user is asked for more, within: " + listForGrant(asked) + "."
-		if isListed(slices.Concat(cfg.Runs.AllowedTools, asked), cfg, "shell") {
-			tools.about += ` ["@read","shell"] lets it build and test, in a sandbox.`
+	return param{name: "allowed_tools", kind: "array", about: aboutTools(cfg)}, param{name: "write_roots", kind: "array", about: aboutRoots(cfg)}
+}
+
+func aboutTools(cfg *config.Config) string {
+	free, asked := grantable(cfg), cfg.Runs.AskTools
+	if len(asked) == 0 {
+		about := `Default ["@read"]. You may grant only what the config's runs.allowedTools has: ` + listForGrant(free) + "."
+		if slices.Contains(free, "shell") {
+			about += " shell is sandboxed, for builds and tests."
 		}
+		return about
 	}
-	if asked := cfg.Runs.AskRoots; len(asked) > 0 {
-		roots.about = "Folders that it may edit: any fix needs this, such as " + string(task.Encode(asked[:1])) + ". Just pass it: this tool asks the user to approve, within: " + listForGrant(asked)
-		if len(cfg.Runs.WriteRoots) > 0 {
-			roots.about += ". Free to grant: " + listForGrant(cfg.Runs.WriteRoots)
-		}
+	about := `Default ["@read"]. Free to grant: ` + listForGrant(free) + ". The user is asked for more, within: " + listForGrant(asked) + "."
+	if isListed(slices.Concat(cfg.Runs.AllowedTools, asked), cfg, "shell") {
+		about += ` ["@read","shell"] lets it build and test, in a sandbox.`
 	}
-	return tools, roots
+	return about
+}
+
+func aboutRoots(cfg *config.Config) string {
+	free, asked := cfg.Runs.WriteRoots, cfg.Runs.AskRoots
+	switch {
+	case len(asked) == 0 && len(free) == 0:
+		return "None can be granted until the config has runs.writeRoots."
+	case len(asked) == 0:
+		return "Workspace folders that may be changed. You may grant any within: " + listForGrant(free) + "."
+	}
+	about := "Folders that it may edit: any fix needs this, such as " + string(task.Encode(asked[:1])) +
+		". Just pass it: this tool asks the user to approve, within: " + listForGrant(asked)
+	if len(free) > 0 {
+		about += ". Free to grant: " + listForGrant(free)
+	}
+	return about
 }
 
 // isListed reports whether patterns name one of the proxy's own tools for runs, which cfg does not deny.

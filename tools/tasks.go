@@ -12,14 +12,19 @@ import (
 	"mcp-agent-proxy/internal/grant"
 	"mcp-agent-proxy/internal/mcptask"
 	"mcp-agent-proxy/internal/run"
+	"mcp-agent-proxy/internal/run/desk"
 	"mcp-agent-proxy/internal/run/report"
 	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/wire"
 )
+
+// maxTaskInputs bounds the questions that one poll of a task shows.
+const maxTaskInputs = 16
 
 // RunTasks returns a session's runs as MCP tasks. The store is all that they need, so they outlast the process.
 func (s *Set) RunTasks(session *gateway.Session) gateway.RunTasks {
 	who := session.Caller()
-	who.Terminal = false // which would show it everyone's
+	who.Terminal = false // or it would see every principal's runs
 	return runTasks{engine: s.Engine, who: who, capabilities: session.Capabilities(), commandFlags: s.commandFlags(who)}
 }
 
@@ -100,6 +105,62 @@ func (r runTasks) List(ctx context.Context) (states []mcptask.State, err error) 
 		states = append(states, stateOf(s))
 	}
 	return states, err
+}
+
+// withQuestions makes the task of a live run input_required, if it has questions that the client can show.
+func (r runTasks) withQuestions(ctx context.Context, state mcptask.State) (mcptask.State, error) {
+	open, err := inStore(ctx, func(ctx context.Context) ([]desk.Open, error) {
+		open, _, err := r.engine.Questions.Open(ctx, r.who, state.ID, maxTaskInputs)
+		return open, err
+	})
+	if len(open) == 0 {
+		return state, err
+	}
+	state.Message = "waiting for a person: " + open[0].Message
+	var inputs []wire.Member
+	for _, q := range open {
+		if form := q.Form(); wire.CheckQuestion(r.capabilities, wire.MethodElicit, form) == nil {
+			inputs = append(inputs, wire.With(q.ID, wire.InputRequest(wire.MethodElicit, form)))
+		}
+	}
+	if len(inputs) > 0 {
+		state.Status, state.Inputs = mcptask.InputRequired, wire.Object(inputs...)
+	}
+	return state, nil
+}
+
+func (r runTasks) Answer(ctx context.Context, id string, results json.RawMessage) error {
+	_, err := inStore(ctx, func(ctx context.Context) (struct{}, error) { return struct{}{}, r.answer(ctx, id, results) })
+	return err
+}
+
+func (r runTasks) answer(ctx context.Context, id string, results json.RawMessage) error {
+	open, _, err := r.engine.Questions.Open(ctx, r.who, id, maxTaskInputs)
+	if err != nil {
+		return err
+	}
+	for _, q := range open {
+		result := wire.Get(results, q.ID)
+		if !wire.IsObject(result) {
+			continue
+		}
+		answer, err := q.ReadResult(result)
+		if err != nil {
+			return wire.Errorf(wire.CodeInvalidParams, "inputResponses.%s: %v", q.ID, err)
+		}
+		if err := r.engine.Questions.Answer(ctx, r.who, q, answer); err != nil && !errors.Is(err, desk.ErrClosed) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r runTasks) Await(ctx context.Context, id string, ask func(context.Context, string, json.RawMessage) (json.RawMessage, error)) error {
+	send := func(ctx context.Context, form json.RawMessage) (json.RawMessage, error) {
+		return ask(ctx, wire.MethodElicit, mcptask.Relate(form, id))
+	}
+	defer attendWhile(ctx, r.engine, id, run.Person{Who: r.who, Ask: byElicitation(send)})()
+	return r.engine.Rejoin(ctx, r.who, id, nil)
 }
 
 // handOver answers a client that takes tasks with the run that its call has started.
