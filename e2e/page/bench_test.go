@@ -17,8 +17,8 @@ import (
 	"mcp-agent-proxy/internal/task"
 )
 
-// compare times look on a run of 5 steps and one of 500, in alternating rounds, and reports the medians.
-func compare(b *testing.B, look func(steps int)) {
+// compare times look on a run of few steps and one of many, in alternating rounds, and reports the medians.
+func compare(b *testing.B, few, many int, look func(steps int)) {
 	const looksPerRound = 10
 	round := func(steps int) float64 {
 		began := time.Now()
@@ -29,20 +29,20 @@ func compare(b *testing.B, look func(steps int)) {
 	}
 	var short, long, ratios []float64
 	for b.Loop() {
-		few, many := round(5), round(500)
-		short, long, ratios = append(short, few), append(long, many), append(ratios, many/few)
+		ofFew, ofMany := round(few), round(many)
+		short, long, ratios = append(short, ofFew), append(long, ofMany), append(ratios, ofMany/ofFew)
 	}
 	b.ReportMetric(0, "ns/op")
-	for unit, values := range map[string][]float64{"ms/5-steps": short, "ms/500-steps": long, "ratio": ratios} {
-		b.ReportMetric(stats.Median(values), unit)
-	}
+	b.ReportMetric(stats.Median(short), fmt.Sprintf("ms/%d-steps", few))
+	b.ReportMetric(stats.Median(long), fmt.Sprintf("ms/%d-steps", many))
+	b.ReportMetric(stats.Median(ratios), "ratio")
 }
 
 // realStep runs an agent that reads a file of so many lines, and returns the journal entries of that step.
 func realStep(b *testing.B, s *harness.Setup, editor *harness.Session, seed seeder, lines int) []task.Entry {
 	s.WriteFile("test.log", numberedLines(`ok   "shop/internal/package%05d" 0.01s coverage: 81.5%%`, lines))
 	id := editor.Finish("run_agent", harness.M{"prompt": "Read it."}).Get("run_id").Str
-	entries, err := seed.db.StepEntries(b.Context(), id, 0, 1)
+	entries, _, err := seed.db.StepEntries(b.Context(), id, store.StepCursor{}, 1)
 	seed.check(err)
 	entries[0].Step = true
 	return entries
@@ -70,7 +70,7 @@ func BenchmarkLookAtAnAgent(b *testing.B) {
 		server, seed := s.HTTP(), newSeeder(b, s)
 		editor := server.Connect()
 		step := realStep(b, s, editor, seed, lines)
-		event := task.Encode(task.Event{Kind: task.StepEvent, Message: "read_file test.log"})
+		event := task.Event{Kind: task.StepEvent, Message: "read_file test.log"}
 		runs := map[int]*store.Fence{}
 		for _, steps := range []int{5, 500} {
 			runs[steps] = seed.begin(nil, spec.Agent, "agent")
@@ -82,7 +82,7 @@ func BenchmarkLookAtAnAgent(b *testing.B) {
 		size := len(task.Encode(step)) >> 10
 		measure := func(name string, look func(id string, steps int)) {
 			b.Run(fmt.Sprintf("%dKB-steps/%s", size, name), func(b *testing.B) {
-				compare(b, func(steps int) { look(runs[steps].Lineage.ID(), steps) })
+				compare(b, 5, 500, func(steps int) { look(runs[steps].Lineage.ID(), steps) })
 			})
 		}
 
@@ -106,26 +106,28 @@ func BenchmarkLookAtAnAgent(b *testing.B) {
 
 // The workflows are real. Each has finished its tasks, and waits for one more.
 func BenchmarkLookAtAWorkflow(b *testing.B) {
-	s := harness.New(b, modeltest.Start(b, byPrompt).Config(modeltest.Chat, nil))
+	s := harness.New(b, modeltest.Start(b, byPrompt).Config(modeltest.Chat, harness.M{"limits": harness.M{"maxTasks": 5001, "maxFanOut": 5000}}))
 	server := s.HTTP()
 	editor := server.Connect()
 	ids := map[int]string{}
-	for _, steps := range []int{5, 500} {
+	for _, steps := range []int{5, 500, 5000} {
 		ids[steps] = start(editor, "run_workflow", harness.M{"args": steps, "script": `
 			await pipeline(Array.from({length: args}, (_, i) => i), (i) => agent("Answer " + i));
 			await agent("Wait.")`})
-		for editor.MustCall("get_run", harness.M{"run_id": ids[steps], "wait_secs": 1}).Get("tasks.completed").Int() < int64(steps) {
-			b.Log("waiting for the tasks")
+		for completed := 0; completed < steps; {
+			completed = int(editor.MustCall("get_run", harness.M{"run_id": ids[steps], "wait_secs": 1}).Get("tasks.completed").Int())
 		}
 	}
-	b.Run("poll", func(b *testing.B) {
-		compare(b, func(steps int) { get(b, server, "overview", "runs/"+ids[steps]) })
-	})
-	b.Run("get_run-first-page", func(b *testing.B) {
-		compare(b, func(steps int) {
-			editor.MustCall("get_run", harness.M{"run_id": ids[steps], "steps": true, "wait_secs": 0})
+	for _, many := range []int{500, 5000} {
+		b.Run(fmt.Sprintf("%d-tasks/poll", many), func(b *testing.B) {
+			compare(b, 5, many, func(steps int) { get(b, server, "overview", "runs/"+ids[steps]) })
 		})
-	})
+		b.Run(fmt.Sprintf("%d-tasks/get_run-first-page", many), func(b *testing.B) {
+			compare(b, 5, many, func(steps int) {
+				editor.MustCall("get_run", harness.M{"run_id": ids[steps], "steps": true, "wait_secs": 0})
+			})
+		})
+	}
 }
 
 // Each round loads a live workflow of 1,000 tasks, lets it update, turns its pages and searches it.

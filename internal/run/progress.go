@@ -26,12 +26,12 @@ type progress struct {
 
 // announce publishes events at once. They are not worth waiting for a store that is down.
 func (p *progress) announce(events ...task.Event) {
-	data := make([][]byte, len(events))
+	masked := make([]task.Event, len(events))
 	for i, event := range events {
 		event.Message = p.config().Redact(event.Message)
-		data[i] = task.Encode(event)
+		masked[i] = event
 	}
-	if p.store.AddEvents(p.ctx, p.lineage, data...) == nil {
+	if p.store.AddEvents(p.ctx, p.lineage, masked...) == nil {
 		p.watcher.notify(store.Run{ID: p.lineage.Root(), Status: task.Running})
 	}
 }

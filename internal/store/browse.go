@@ -38,21 +38,6 @@ func (s *Store) TopRuns(ctx context.Context, f RunFilter, limit int) ([]Run, err
 	return list(ctx, s, s.orphans.scanRun, query+` ORDER BY created_at DESC, id DESC LIMIT $5`, args...)
 }
 
-// A ChildCount counts the children of a run that have one status, and were last opened by one attempt.
-type ChildCount struct {
-	Status  task.Status
-	Attempt int
-	Count   int
-}
-
-// CountChildren counts the runs that a run has started.
-func (s *Store) CountChildren(ctx context.Context, id string) ([]ChildCount, error) {
-	return list(ctx, s, func(row scanner) (c ChildCount, err error) {
-		err = row.Scan(&c.Status, &c.Attempt, &c.Count)
-		return c, err
-	}, `SELECT status, attempt, count(*) FROM runs WHERE parent = CAST($1 AS TEXT) GROUP BY status, attempt`, id)
-}
-
 // LiveRuns lists the top-level runs that are running, in no order. The limit on live runs bounds it.
 func (s *Store) LiveRuns(ctx context.Context) ([]Run, error) {
 	return list(ctx, s, s.orphans.scanRun, selectRun+`WHERE parent = '' AND status = 'running'`)

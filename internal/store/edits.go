@@ -71,7 +71,7 @@ func saveEdit(ctx context.Context, q querier, workspace string, e FullEdit) erro
 
 // List returns the edits of a run and of those beneath it, by path, and then oldest first.
 func (table EditTable) List(ctx context.Context, l Lineage) ([]Edit, error) {
-	return list(ctx, table.store, scanEdit, selectEdit+`WHERE root = $1 AND lineage LIKE $2 ORDER BY path, seq`, l.Root(), strings.Join(l, " ")+"%")
+	return list(ctx, table.store, scanEdit, selectEdit+`WHERE root = $1 AND lineage LIKE CAST($2 AS TEXT) ORDER BY path, seq`, l.Root(), strings.Join(l, " ")+"%")
 }
 
 // Last returns the newest edit of a file by the top-level run root or one beneath it. Its Seq is 0 if there is none.

@@ -2,20 +2,22 @@ package store
 
 import (
 	"context"
-	"fmt"
+
+	"mcp-agent-proxy/internal/task"
 )
 
 // An Event is one piece of a tree's progress.
 type Event struct {
 	Seq  int64
-	Data []byte
+	Data []byte // a task.Event, in JSON
 }
 
 // AddEvents adds progress to the tree that a run belongs to. It is kept until the tree is resumed.
-func (s *Store) AddEvents(ctx context.Context, l Lineage, events ...[]byte) error {
+func (s *Store) AddEvents(ctx context.Context, l Lineage, events ...task.Event) error {
 	return s.write(ctx, l.lock(), func(ctx context.Context, q querier) error {
-		for _, data := range events {
-			if err := exec(ctx, q, `INSERT INTO events (root, data) VALUES ($1, $2)`, l.Root(), data); err != nil {
+		for _, e := range events {
+			notable := e.Kind == task.LogEvent || e.Kind == task.TaskEvent && e.Status.IsError()
+			if err := exec(ctx, q, `INSERT INTO events (root, data, notable) VALUES ($1, $2, $3)`, l.Root(), blob(task.Encode(e)), notable); err != nil {
 				return err
 			}
 		}
@@ -28,19 +30,12 @@ func (s *Store) Events(ctx context.Context, root string, after int64) ([]Event, 
 	return list(ctx, s, scanEvent, `SELECT seq, data FROM events WHERE root = $1 AND seq > $2 ORDER BY seq`, root, after)
 }
 
-// EventsWithout returns a tree's progress, less the events whose data holds any of some texts.
-func (s *Store) EventsWithout(ctx context.Context, root string, texts ...string) ([]Event, error) {
-	lacks := ` AND instr(data, $%d) = 0`
-	if s.onPostgres() {
-		lacks = ` AND position($%d::bytea IN data) = 0`
-	}
-	query, args := `SELECT seq, data FROM events WHERE root = $1`, []any{root}
-	for _, text := range texts {
-		args = append(args, blob(text))
-		query += fmt.Sprintf(lacks, len(args))
-	}
-	return list(ctx, s, scanEvent, query+` ORDER BY seq`, args...)
+// NotableEvents returns a tree's logs and failures. Among those that an older release stored, there are other events too.
+func (s *Store) NotableEvents(ctx context.Context, root string) ([]Event, error) {
+	return list(ctx, s, scanEvent, selectNotableEvents, root)
 }
+
+const selectNotableEvents = `SELECT seq, data FROM events WHERE root = $1 AND notable = TRUE ORDER BY seq`
 
 func scanEvent(row scanner) (e Event, err error) {
 	err = row.Scan(&e.Seq, &e.Data)

@@ -130,17 +130,25 @@ func (o *orphans) all() []Run {
 	return slices.Collect(maps.Values(o.byID))
 }
 
-// scanRun reads a run, with the status that it will have once the orphans are released.
+// scanRun reads a run, with its status as statusOf gives it.
 func (o *orphans) scanRun(row scanner) (Run, error) {
 	r, err := scanRun(row)
-	if err != nil || r.Status != task.Running {
-		return r, err
+	if err == nil {
+		r.Status = o.statusOf(r)
+	}
+	return r, err
+}
+
+// statusOf returns the status that a run will have once the orphans are released.
+func (o *orphans) statusOf(r Run) task.Status {
+	if r.Status != task.Running {
+		return r.Status
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	// A run that another process has resumed since has that process as its holder.
 	if root, ok := o.byID[r.Lineage.Root()]; ok && root.Holder == r.Holder {
-		r.Status = statusAfterRelease(root)
+		return statusAfterRelease(root)
 	}
-	return r, nil
+	return r.Status
 }

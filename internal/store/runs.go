@@ -143,11 +143,6 @@ func (s *Store) Body(ctx context.Context, id string) (spec, result []byte, err e
 	return spec, result, err
 }
 
-// Children lists the runs that a run has started, oldest first.
-func (s *Store) Children(ctx context.Context, id string) ([]Run, error) {
-	return list(ctx, s, s.orphans.scanRun, selectRun+`WHERE parent = $1 ORDER BY created_at, id`, id)
-}
-
 // Stalled lists the runs of a tree that have not completed and that nobody drives, oldest first.
 func (s *Store) Stalled(ctx context.Context, root string) ([]Run, error) {
 	return list(ctx, s, s.orphans.scanRun, selectRun+`WHERE root = $1 AND status <> 'completed' AND (status <> 'running' OR started_at = 0) ORDER BY created_at, id`, root)
@@ -155,8 +150,10 @@ func (s *Store) Stalled(ctx context.Context, root string) ([]Run, error) {
 
 // Branches returns the branches that the runs of a tree were finished with.
 func (s *Store) Branches(ctx context.Context, root string) ([][]byte, error) {
-	return list(ctx, s, column[[]byte], `SELECT branch FROM runs WHERE root = $1 AND branch IS NOT NULL ORDER BY created_at, id`, root)
+	return list(ctx, s, column[[]byte], selectBranches, root)
 }
+
+const selectBranches = `SELECT branch FROM runs WHERE root = $1 AND branch IS NOT NULL ORDER BY created_at, id`
 
 // Stopping returns those of the given runs that have ended or been asked to.
 // A run that was lost with the store's files has only its ID and Status set.

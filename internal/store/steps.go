@@ -7,24 +7,41 @@ import (
 	"mcp-agent-proxy/internal/task"
 )
 
-// stepStart is SQL for the place in run $1's journal of the step that has as many
-// steps before it as a parameter says. Its list of kinds is that of the index journal_steps.
-func stepStart(parameter string) string {
-	return `(SELECT seq FROM journal WHERE run = $1 AND kind IN ('agent.turn', 'agent.step', 'run.outcome') ORDER BY seq LIMIT 1 OFFSET ` + parameter + `)`
+// stepStart is SQL for the place of a step in run $1's journal. Two parameters say which: the first step
+// from a place on, and how many more to skip. Its list of kinds is that of the index journal_steps.
+// Without the cast, SQLite plans the query again for each value.
+func stepStart(from, skip string) string {
+	return `(SELECT seq FROM journal WHERE run = $1 AND seq >= ` + from + ` AND kind IN ('agent.turn', 'agent.step', 'run.outcome')
+		ORDER BY seq LIMIT 1 OFFSET CAST(` + skip + ` AS BIGINT))`
 }
 
-// StepEntries returns the part of a journal that holds count steps, after the first skip.
+// A StepCursor is where a read of a run's steps begins. Its zero value is the first step.
+type StepCursor struct {
+	Skip int // how many steps to pass over
+
+	seq int64 // where in the journal to count from
+}
+
+// StepEntries returns the part of a journal that holds count steps, and the cursor of the step after them.
 // A step lasts from its own entry until the next step's. It reads no other entry.
-func (s *Store) StepEntries(ctx context.Context, id string, skip, count int) ([]task.Entry, error) {
-	return list(ctx, s, scanEntry, `SELECT kind, data FROM journal
-		WHERE run = $1 AND seq >= `+stepStart("$2")+` AND seq < coalesce(`+stepStart("$3")+`, $4) ORDER BY seq`,
-		id, skip, skip+count, int64(math.MaxInt64))
+func (s *Store) StepEntries(ctx context.Context, id string, from StepCursor, count int) ([]task.Entry, StepCursor, error) {
+	var last int64
+	entries, err := list(ctx, s, func(row scanner) (e task.Entry, err error) {
+		err = row.Scan(&last, &e.Kind, (*[]byte)(&e.Data))
+		return e, err
+	}, `SELECT seq, kind, data FROM journal
+		WHERE run = $1 AND seq >= `+stepStart("$2", "$3")+` AND seq < coalesce(`+stepStart("$2", "$4")+`, $5) ORDER BY seq`,
+		id, from.seq, from.Skip, from.Skip+count, int64(math.MaxInt64))
+	if len(entries) == 0 {
+		return nil, from, err
+	}
+	return entries, StepCursor{seq: last + 1}, err
 }
 
 // EntriesOfKind returns a journal's entries of one kind, as far as the end of a step, counting from 1.
 func (s *Store) EntriesOfKind(ctx context.Context, id, kind string, lastStep int) ([]task.Entry, error) {
 	return list(ctx, s, scanEntry, `SELECT kind, data FROM journal
-		WHERE run = $1 AND kind = $2 AND seq < coalesce(`+stepStart("$3")+`, $4) ORDER BY seq`,
+		WHERE run = $1 AND kind = $2 AND seq < coalesce(`+stepStart("0", "$3")+`, $4) ORDER BY seq`,
 		id, kind, lastStep, int64(math.MaxInt64))
 }
 

@@ -25,10 +25,19 @@ func TestStepsAreReadWithoutTheRestOfTheJournal(t *testing.T) {
 			}
 			return all
 		}
+		var cursor StepCursor
+		steps := func(from StepCursor, count int) string {
+			entries, rest, err := s.StepEntries(t.Context(), id, from, count)
+			cursor = rest
+			return places(entries, err)
+		}
 		for _, c := range []struct{ name, got, want string }{
-			{"the first step", places(s.StepEntries(t.Context(), id, 0, 1)), "123"},
-			{"the last two", places(s.StepEntries(t.Context(), id, 1, 9)), "4567"},
-			{"past the end", places(s.StepEntries(t.Context(), id, 3, 1)), ""},
+			{"the first step", steps(StepCursor{}, 1), "123"},
+			{"the one after it", steps(cursor, 1), "45"},
+			{"the rest", steps(cursor, 9), "67"},
+			{"after the rest", steps(cursor, 9), ""},
+			{"the last two", steps(StepCursor{Skip: 1}, 9), "4567"},
+			{"past the end", steps(StepCursor{Skip: 3}, 1), ""},
 			{"the facts of two steps", places(s.EntriesOfKind(t.Context(), id, "run.facts", 2)), "25"},
 			{"all the facts", places(s.EntriesOfKind(t.Context(), id, "run.facts", 9)), "257"},
 		} {
@@ -39,15 +48,22 @@ func TestStepsAreReadWithoutTheRestOfTheJournal(t *testing.T) {
 	})
 }
 
-func TestStepsAreFoundInTheirIndex(t *testing.T) {
+func TestReportsFindTheirRowsInAnIndex(t *testing.T) {
 	s := New("", t.TempDir())
 	defer s.Close()
-	plan := must(list(t.Context(), s, func(row scanner) (detail string, err error) {
-		err = row.Scan(new(int), new(int), new(int), &detail)
-		return detail, err
-	}, `EXPLAIN QUERY PLAN SELECT `+stepStart("$2"), "id", 1))
-	if got := strings.Join(plan, "\n"); !strings.Contains(got, "COVERING INDEX journal_steps") {
-		t.Errorf("the plan is %s", got)
+	for query, want := range map[string]string{
+		`SELECT ` + stepStart("0", "1"): "COVERING INDEX journal_steps",
+		selectNotableEvents:             "INDEX events_notable",
+		selectBranches:                  "INDEX runs_with_branch",
+		countChildren:                   "COVERING INDEX runs_by_status",
+	} {
+		plan := must(list(t.Context(), s, func(row scanner) (detail string, err error) {
+			err = row.Scan(new(int), new(int), new(int), &detail)
+			return detail, err
+		}, `EXPLAIN QUERY PLAN `+query, "id"))
+		if got := strings.Join(plan, "\n"); !strings.Contains(got, want) {
+			t.Errorf("%s\nhas the plan %s; want %s", query, got, want)
+		}
 	}
 }
 

@@ -262,7 +262,7 @@ func TestPruneKeepsLiveRuns(t *testing.T) {
 		live, done := start(t, s, opening(s, nil, 0)), start(t, s, opening(s, nil, 0))
 		child := start(t, s, opening(s, done, 0))
 		check(t, s.Append(ctx, child, 0, task.Entry{Kind: "a"}))
-		check(t, s.AddEvents(ctx, child.Lineage, []byte("e")))
+		check(t, s.AddEvents(ctx, child.Lineage, task.Event{Message: "e"}))
 		check(t, s.Finish(ctx, done, Ending{Status: task.Completed}))
 		var pruned []string
 		for _, before := range []time.Duration{-time.Hour, time.Hour} {
@@ -382,7 +382,7 @@ func TestEverydayQueriesPassOverEndedRuns(t *testing.T) {
 	for _, cache := range []*prepared{db.readers, db.writer} {
 		for key := range cache.statements.Range {
 			query := key.(string)
-			for condition, index := range map[string]string{"status = 'running'": "runs_live", "owner = ": "runs_by_owner"} {
+			for condition, index := range map[string]string{"status = 'running'": "runs_by_status (parent=? AND status=?)", "owner = ": "runs_by_owner"} {
 				if !strings.HasPrefix(query, "SELECT") || !strings.Contains(query, condition) {
 					continue
 				}

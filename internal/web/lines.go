@@ -49,29 +49,33 @@ func usageOf(u task.Usage) usage {
 	return usage{Input: u.InputTokens, Output: u.OutputTokens, Cached: u.CachedInputTokens, Cost: u.CostText(), Estimated: u.Estimated}
 }
 
-// lines describes runs, with what the store knows of their questions and their processes.
-func (a API) lines(ctx context.Context, rows []store.Run) ([]runLine, error) {
-	questions, err := a.Store.Questions().Open(ctx)
-	if err != nil {
-		return nil, err
+// A describer makes the lines of one answer, with what the store knows of the runs' questions and processes.
+type describer struct {
+	store    *store.Store
+	now      time.Time
+	asking   map[string]bool      // by run
+	lastSeen map[string]time.Time // by holder, of those read so far
+}
+
+func (a API) newDescriber(ctx context.Context) (describer, error) {
+	asking, err := a.Engine.Reports.Asking(ctx)
+	return describer{store: a.Store, now: time.Now(), asking: asking, lastSeen: map[string]time.Time{}}, err
+}
+
+func (d describer) line(ctx context.Context, row store.Run) (_ runLine, err error) {
+	_, known := d.lastSeen[row.Holder]
+	if !known && (row.Status == task.Running || row.Status == task.Interrupted) {
+		d.lastSeen[row.Holder], err = d.store.LastSeen(ctx, row.Holder)
 	}
-	asking := map[string]bool{}
-	for _, q := range questions {
-		for _, id := range q.Lineage {
-			asking[id] = true
-		}
-	}
-	lastSeen := map[string]time.Time{}
+	return lineOf(row, d.asking[row.ID], d.lastSeen[row.Holder], d.now), err
+}
+
+func (d describer) lines(ctx context.Context, rows []store.Run) (_ []runLine, err error) {
 	all := make([]runLine, len(rows))
-	now := time.Now()
 	for i, row := range rows {
-		_, known := lastSeen[row.Holder]
-		if !known && (row.Status == task.Running || row.Status == task.Interrupted) {
-			if lastSeen[row.Holder], err = a.Store.LastSeen(ctx, row.Holder); err != nil {
-				return nil, err
-			}
+		if all[i], err = d.line(ctx, row); err != nil {
+			return nil, err
 		}
-		all[i] = lineOf(row, asking[row.ID], lastSeen[row.Holder], now)
 	}
 	return all, nil
 }
@@ -96,10 +100,10 @@ func lineOf(row store.Run, isAsking bool, lastSeen, now time.Time) runLine {
 		line.State, line.Until = silent, max(begun, millis(lastSeen))
 	case row.Cancel:
 		line.State = stopping
-	case isAsking:
-		line.State = waiting
 	case row.Started.IsZero():
 		line.State = queued
+	case isAsking:
+		line.State = waiting
 	case row.Kind == spec.Agent && row.Retrying() != nil:
 		line.State = retrying
 	}

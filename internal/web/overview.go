@@ -89,7 +89,11 @@ func (a API) runList(ctx context.Context, r request) (list runList, err error) {
 		total.Add(row.Usage)
 	}
 	list.Usage = usageOf(total)
-	list.Runs, err = a.lines(ctx, rows)
+	describe, err := a.newDescriber(ctx)
+	if err != nil {
+		return list, err
+	}
+	list.Runs, err = describe.lines(ctx, rows)
 	return list, err
 }
 

@@ -100,23 +100,26 @@ func (a API) detail(ctx context.Context, r request) (detail, error) {
 		return detail{}, err
 	}
 	rep, row := outline.Report, outline.Row
-	children, err := a.Store.Children(ctx, row.ID)
+	describe, err := a.newDescriber(ctx)
 	if err != nil {
 		return detail{}, err
 	}
-	lines, err := a.lines(ctx, append(children, row))
+	line, err := describe.line(ctx, row)
+	if err != nil {
+		return detail{}, err
+	}
+	tasks, err := timeline{store: a.Store, describe: describe, parent: row}.list(ctx, taskQueryOf(r))
 	if err != nil {
 		return detail{}, err
 	}
 	d := detail{
-		Now: time.Now().UnixMilli(), Run: lines[len(children)], Parent: row.Lineage.Parent(), Root: row.Lineage.Root(),
-		Model: outline.Spec.Model, DurationMS: rep.DurationMS, Retrying: rep.Retrying,
+		Now: time.Now().UnixMilli(), Run: line, Parent: row.Lineage.Parent(), Root: row.Lineage.Root(),
+		Model: outline.Spec.Model, DurationMS: rep.DurationMS, Retrying: rep.Retrying, Tasks: tasks,
 		Texts: map[string]excerpt{}, Commands: a.runCommands(r.who, row.ID),
 		Branches: a.branches(r.who, rep), Changes: shorten(rep.Changes, maxChanges),
 	}
-	if len(children) > 0 {
-		d.Tasks = listTasks(row, children, lines[:len(children)], taskQueryOf(r))
-		d.Run.Until = max(d.Run.Until, d.Tasks.Until)
+	if tasks != nil {
+		d.Run.Until = max(d.Run.Until, tasks.Until)
 	}
 	if d.Run.Started != 0 && (row.Status == task.Interrupted || d.Run.State == silent) {
 		d.DurationMS = max(row.Active.Milliseconds(), d.Run.Until-d.Run.Started)

@@ -59,8 +59,7 @@ func addProgress(ctx context.Context, db *store.Store, r *WorkflowReport, row st
 			r.Tasks[c.Status] += c.Count
 		}
 	}
-	// These two are most of the events. Within a message, their quotes would be escaped.
-	events, err := db.EventsWithout(ctx, row.ID, `"status":"running"`, `"status":"completed"`)
+	events, err := db.NotableEvents(ctx, row.ID)
 	for _, stored := range events {
 		var event task.Event
 		switch {

@@ -12,6 +12,7 @@ import (
 	"mcp-agent-proxy/internal/run/record"
 	"mcp-agent-proxy/internal/run/script"
 	"mcp-agent-proxy/internal/run/spec"
+	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
 )
 
@@ -31,9 +32,10 @@ func (rd *Reader) Steps(ctx context.Context, who grant.Caller, id string, first,
 			return
 		}
 		next := max(first, 1)
+		cursor := store.StepCursor{Skip: next - 1}
 		for size := 1; next <= last; size = min(2*size, maxStepBatch) {
 			count := min(size, last-next+1)
-			entries, err := rd.store.StepEntries(ctx, id, next-1, count)
+			entries, rest, err := rd.store.StepEntries(ctx, id, cursor, count)
 			if err != nil {
 				yield(task.Step{}, err)
 				return
@@ -48,7 +50,7 @@ func (rd *Reader) Steps(ctx context.Context, who grant.Caller, id string, first,
 			if len(entries) == 0 {
 				return
 			}
-			next += count
+			next, cursor = next+count, rest
 		}
 	}
 }

@@ -40,17 +40,23 @@ func addQuestions(ctx context.Context, db *store.Store, r *Report, who grant.Cal
 	return nil
 }
 
-// list describes runs, and marks those that wait for an answer, or have a task that does.
-func (rd *Reader) list(ctx context.Context, rows []store.Run) ([]Summary, error) {
+// Asking returns the ids of all runs that have an open question, or a run beneath them that has.
+func (rd *Reader) Asking(ctx context.Context) (map[string]bool, error) {
 	questions, err := rd.store.Questions().Open(ctx)
-	if err != nil {
-		return nil, err
-	}
 	asking := map[string]bool{}
 	for _, q := range questions {
 		for _, id := range q.Lineage {
 			asking[id] = true
 		}
+	}
+	return asking, err
+}
+
+// list describes runs, and marks those that wait for an answer.
+func (rd *Reader) list(ctx context.Context, rows []store.Run) ([]Summary, error) {
+	asking, err := rd.Asking(ctx)
+	if err != nil {
+		return nil, err
 	}
 	all := make([]Summary, len(rows))
 	for i, row := range rows {
