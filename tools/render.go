@@ -37,11 +37,11 @@ func render(r *report.Report, offset int) (reply, error) {
 	answer, withSteps := r.Answer(), r.Steps != nil
 	p, shown, whole := page{Report: r, Review: reviewAdvice(r)}, answer, answer
 	stepsFollow := false
-	if len(task.Encode(r)) > maxResult {
+	if lacksSteps := withSteps && len(r.Steps) < r.Summary.Steps; lacksSteps || len(task.Encode(r)) > maxResult {
 		withoutSteps := *r
 		withoutSteps.Steps = nil
 		lists := listsOf(&withoutSteps)
-		if shorten(r, max(maxResult-len(r.Result), minLists)) {
+		if shorten(r, max(maxResult-len(r.Result), minLists)) || lacksSteps {
 			stepsFollow = withSteps && r.Summary.Steps > 0
 			if lists != "" {
 				whole += listsFollow + lists

@@ -21,22 +21,24 @@ func renderWithSteps(r *report.Report, offset int, stepsFrom func(first int) ite
 	if offset >= stepOffset {
 		return renderSteps(r, offset, stepsFrom(offset/stepOffset))
 	}
-	if r.Steps, err = firstSteps(stepsFrom(1)); err != nil {
+	if r.Steps, err = firstSteps(stepsFrom(1), r.Summary.Steps); err != nil {
 		return reply{}, err
 	}
 	return render(r, offset)
 }
 
-// firstSteps takes as many steps as a first page can show.
-func firstSteps(steps iter.Seq2[task.Step, error]) ([]task.Step, error) {
+// firstSteps takes as many of total steps as a first page can show: all if they fit, or else enough to fill half of it.
+func firstSteps(steps iter.Seq2[task.Step, error], total int) ([]task.Step, error) {
+	emptyStep := len(task.Encode(task.Step{}))
 	taken, size := []task.Step{}, 0
 	for step, err := range steps {
 		if err != nil {
 			return nil, err
 		}
 		taken = append(taken, step)
-		size += len(stepText(len(taken), step))
-		if size > maxResult && len(taken) >= minSteps {
+		size += len(task.Encode(step))
+		allMayFit := size+(total-len(taken))*emptyStep <= maxResult
+		if !allMayFit && size > maxResult/2 && len(taken) >= minSteps {
 			break
 		}
 	}
