@@ -13,10 +13,13 @@ import (
 // resultMembers are the members of a result that differ between revisions.
 type resultMembers struct {
 	resultType, ttl, meta, structured, content, requestState json.RawMessage
+
+	all wire.Fields // so that a large result is scanned once
 }
 
 func readResult(result json.RawMessage) (m resultMembers) {
 	for key, value := range wire.Members(result) {
+		m.all = append(m.all, wire.With(key, value))
 		switch key {
 		case "resultType":
 			m.resultType = value
@@ -56,7 +59,7 @@ func legacyResult(method string, result json.RawMessage) json.RawMessage {
 	if m.structured != nil && !wire.IsObject(m.structured) {
 		changes = append(changes, wire.Without("structuredContent"), wire.With("content", withText(m.content, m.structured)))
 	}
-	return wire.Edit(result, changes...)
+	return m.all.Edit(changes...)
 }
 
 // modernResult gives a result the members that a modern client expects.
@@ -77,7 +80,7 @@ func modernResult(r *request, result, serverInfo json.RawMessage) json.RawMessag
 			changes = append(changes, wire.With("ttlMs", json.RawMessage("0")))
 		}
 	}
-	return wire.Edit(result, changes...)
+	return m.all.Edit(changes...)
 }
 
 func isCacheable(method string) bool {

@@ -91,7 +91,7 @@ func scalars(data []byte) iter.Seq[scalar] {
 			case c == ',' || c == '{' || c == '[':
 				member = ""
 			case c == '"' || c == '-' || '0' <= c && c <= '9':
-				end := scalarEnd(data, i)
+				end := wire.SkipValue(data, i)
 				last = wire.Text(data[i:end])
 				if !yield(scalar{i, end, last, member}) {
 					return
@@ -100,20 +100,4 @@ func scalars(data []byte) iter.Seq[scalar] {
 			}
 		}
 	}
-}
-
-// scalarEnd returns the index after the string or number that starts at i.
-func scalarEnd(data []byte, i int) int {
-	if data[i] != '"' {
-		return len(data) - len(bytes.TrimLeft(data[i:], "0123456789+-.eE"))
-	}
-	for i++; i < len(data); i++ {
-		switch data[i] {
-		case '\\':
-			i++
-		case '"':
-			return i + 1
-		}
-	}
-	return len(data)
 }

@@ -6,28 +6,49 @@ import (
 	"testing"
 )
 
-// BenchmarkLargeResult frames and checks a 1 MB result, then looks for a member of it.
+// largeResults are 1 MB each.
+var largeResults = map[string]string{
+	"newlines": textResult(`eighteen letters..\n`),
+	"code":     textResult(`\tif err := step(\"name\", 42); err != nil { return err } // okay.\n`),
+	"json":     textResult(`{\"id\":123456,\"title\":\"Fix the build\",\"open\":true},`),
+	"prose":    textResult(`Gr\u00f6\u00dfere \u00c4nderungen pr\u00fcft man zweimal.\n`),
+	"rows":     `{"structuredContent":{"rows":[` + strings.Repeat(`{"id":123456,"name":"some name here","ok":true,"x":1.5},`, 18_000) + `0]}}`,
+}
+
+func textResult(unit string) string {
+	return `{"content":[{"type":"text","text":"` + strings.Repeat(unit, 1<<20/len(unit)) + `"}]}`
+}
+
 func BenchmarkLargeResult(b *testing.B) {
-	for name, result := range map[string]string{
-		"newlines": `{"content":[{"type":"text","text":"` + strings.Repeat(`eighteen letters..\n`, 50_000) + `"}]}`,
-		"quotes":   `{"content":[{"type":"text","text":"` + strings.Repeat(`eighteen letters..\"`, 50_000) + `"}]}`,
-		"rows":     `{"structuredContent":{"rows":[` + strings.Repeat(`{"id":123456,"name":"some name here","ok":true,"x":1.5},`, 18_000) + `0]}}`,
-	} {
-		b.Run(name, func(b *testing.B) {
-			line := append(Message{ID: []byte("1"), Result: []byte(result)}.Append(nil), '\n')
-			in := bytes.NewReader(nil)
-			lines := NewLineReader(in)
-			b.SetBytes(int64(len(line)))
+	for name, text := range largeResults {
+		result := []byte(text)
+		line := append(Message{ID: []byte("1"), Result: result}.Append(nil), '\n')
+		in := bytes.NewReader(nil)
+		lines := NewLineReader(in)
+		b.Run("parse/"+name, func(b *testing.B) {
 			for b.Loop() {
 				in.Reset(line)
 				data, err := lines.Next()
-				if err != nil {
-					b.Fatal(err)
+				if err == nil {
+					_, err = Parse(data)
 				}
-				if m, err := Parse(data); err != nil || Get(m.Result, "resultType") != nil {
+				if err != nil {
 					b.Fatal(err)
 				}
 			}
 		})
+		b.Run("get/"+name, func(b *testing.B) {
+			for b.Loop() {
+				Get(result, "resultType")
+			}
+		})
+		for block := range Elements(Get(result, "content")) {
+			quoted := Get(block, "text")
+			b.Run("decode/"+name, func(b *testing.B) {
+				for b.Loop() {
+					String(quoted)
+				}
+			})
+		}
 	}
 }

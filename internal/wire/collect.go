@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 )
 
@@ -63,7 +64,7 @@ func (c *collector) take() ([]byte, error) {
 		m := c.over.message()
 		return nil, &TooLargeError{ID: m.ID, Method: m.Method, Size: c.size, Limit: c.limit}
 	}
-	return bytes.Join(c.parts, nil), nil
+	return slices.Concat(c.parts...), nil // with room to spare, mostly, for a relay to add a line end
 }
 
 func (c *collector) reset() {

@@ -47,6 +47,14 @@ func (f *Fields) Take(key string) json.RawMessage {
 	return value
 }
 
+// Edit is the function Edit, for an object that has been read already. It reuses f's memory.
+func (f Fields) Edit(changes ...Member) json.RawMessage {
+	kept := slices.DeleteFunc(f, func(m Member) bool {
+		return slices.ContainsFunc(changes, func(c Member) bool { return c.Key == m.Key })
+	})
+	return Object(append(changes, kept...)...)
+}
+
 // JSON returns the object.
 func (f Fields) JSON() json.RawMessage { return Object(f...) }
 

@@ -83,6 +83,27 @@ func FuzzObject(f *testing.F) {
 	})
 }
 
+// FuzzString holds the decoding of a string, and the search for its end, to encoding/json.
+func FuzzString(f *testing.F) {
+	for _, seed := range []string{
+		`a\"b\\\"c\\`, `\"\"\"\"\"\"\"\"\\\\\"12345\\`, `\"1234567\\`, `\"123456\\`, `\b\f\n\r\t\/é`, `\u00E9\u0000`,
+		`\ud83d\ude00`, `\ud83d`, `\ud83dx`, `\ud83d\n12345`, `\ude00\ud83d\ud83d\ude00`, `\u12`, `\`,
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, inside string) {
+		quoted := []byte(`"` + inside + `"`)
+		got, end := String(quoted), skipString(append(slices.Clip(quoted), `,"a later string"`...), 0)
+		var want string
+		if json.Unmarshal(quoted, &want) != nil || !utf8.Valid(quoted) {
+			return
+		}
+		if got != want || end != len(quoted) {
+			t.Fatalf("got %q, ending at %d; want %q, ending at %d", got, end, want, len(quoted))
+		}
+	})
+}
+
 // FuzzLines holds the line reader to splitting the whole input, and the id of a skipped message to Parse.
 func FuzzLines(f *testing.F) {
 	addSeeds(f)

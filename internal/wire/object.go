@@ -15,36 +15,6 @@ func IsNull(v json.RawMessage) bool { return len(v) == 0 || string(v) == "null" 
 // IsObject reports whether a value is an object.
 func IsObject(v json.RawMessage) bool { return at(v, skipSpace(v, 0)) == '{' }
 
-// String decodes a JSON string. Any other value gives "".
-func String(v json.RawMessage) string { return string(unquote(v)) }
-
-func unquote(v []byte) []byte {
-	if len(v) < 2 || v[0] != '"' {
-		return nil
-	}
-	if bytes.IndexByte(v, '\\') < 0 {
-		return v[1 : len(v)-1]
-	}
-	var s string
-	if json.Unmarshal(v, &s) != nil {
-		return nil
-	}
-	return []byte(s)
-}
-
-// Quote encodes s as a JSON string.
-func Quote(s string) json.RawMessage { return appendQuoted(make([]byte, 0, len(s)+2), s) }
-
-func appendQuoted(dst []byte, s string) []byte {
-	for i := range len(s) {
-		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
-			quoted, _ := json.Marshal(s) // a string always encodes
-			return append(dst, quoted...)
-		}
-	}
-	return append(append(append(dst, '"'), s...), '"')
-}
-
 // members shows visit each member of an object, its key still quoted, until visit returns false.
 func members(b []byte, visit func(key, value []byte) bool) {
 	i := skipSpace(b, 0)
@@ -57,7 +27,7 @@ func members(b []byte, visit func(key, value []byte) bool) {
 		if start >= len(b) {
 			return
 		}
-		if i = skipValue(b, start); !visit(key, b[start:i:i]) {
+		if i = SkipValue(b, start); !visit(key, b[start:i:i]) {
 			return
 		}
 	}
@@ -79,7 +49,7 @@ func Elements(array json.RawMessage) iter.Seq[json.RawMessage] {
 		}
 		for i = skipSpace(array, i+1); i < len(array); i = skipSpace(array, skipSpace(array, i)+1) {
 			start := i
-			if i = skipValue(array, i); i == start || !yield(array[start:i:i]) {
+			if i = SkipValue(array, i); i == start || !yield(array[start:i:i]) {
 				return
 			}
 		}

@@ -1,9 +1,5 @@
 package wire
 
-import (
-	"bytes"
-)
-
 // maxDepth is encoding/json's limit on nesting.
 const maxDepth = 10000
 
@@ -138,8 +134,8 @@ func checkWord(b []byte, i int, word string) int {
 	return -1
 }
 
-// skipValue returns the index after the value at i, trusting it to be valid.
-func skipValue(b []byte, i int) int {
+// SkipValue returns the index after the value at i, trusting it to be valid.
+func SkipValue(b []byte, i int) int {
 	switch at(b, i) {
 	case '"':
 		return skipString(b, i)
@@ -164,23 +160,6 @@ func skipValue(b []byte, i int) int {
 		i++
 	}
 	return i
-}
-
-func skipString(b []byte, i int) int {
-	for i++; ; i++ {
-		n := bytes.IndexByte(b[i:], '"')
-		if n < 0 {
-			return len(b)
-		}
-		i += n
-		run := i - 1 // stops at the opening quote at the latest
-		for b[run] == '\\' {
-			run--
-		}
-		if (i-run)%2 == 1 {
-			return i + 1
-		}
-	}
 }
 
 func skipSpace(b []byte, i int) int {

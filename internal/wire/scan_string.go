@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
 	"strings"
@@ -92,4 +93,45 @@ func checkEscaped(b []byte, i int) int {
 		}
 	}
 	return -1
+}
+
+// skipString returns the index after the string at i, trusting it to be valid.
+func skipString(b []byte, i int) int {
+	for i++; ; i = skipEscapedQuotes(b, i+1) {
+		n := bytes.IndexByte(b[i:], '"')
+		if n < 0 {
+			return len(b)
+		}
+		i += n
+		run := i - 1 // stops at the opening quote at the latest
+		for b[run] == '\\' {
+			run--
+		}
+		if (i-run)%2 == 1 {
+			return i + 1
+		}
+	}
+}
+
+// skipEscapedQuotes leaps, from just after an escaped quote, over words in which each quote follows a single backslash.
+// JSON within a string has one every few bytes, too many to search for each.
+func skipEscapedQuotes(b []byte, i int) int {
+	var before uint64 // the backslashes of the last word
+	for ; i+8 <= len(b); i += 8 {
+		word := binary.LittleEndian.Uint64(b[i:])
+		slashes := equal(word, '\\')
+		afterOne := (slashes<<8 | before>>56) &^ (slashes<<16 | before>>48)
+		if equal(word, '"')&^afterOne != 0 {
+			break
+		}
+		before = slashes
+	}
+	return i
+}
+
+// equal sets the high bit of exactly those bytes of a word that are c.
+func equal(word uint64, c byte) uint64 {
+	const ones, lows = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+	word ^= ones * uint64(c)
+	return ^((word&lows + lows) | word | lows)
 }
