@@ -36,6 +36,7 @@ var commands = []command{
 	{name: "runs-prune", line: "runs prune"},
 	{name: "memory-list", line: "memory list"},
 	{name: "agent", line: "agent hello"},
+	{name: "workflow", line: "workflow tasks.js"},
 	{name: "import", line: "runs list --import ~/.claude.json"},
 	{name: "add", line: "add new URL", after: "remove new"},
 	{name: "disable", line: "disable s1", after: "enable s1"},

@@ -47,6 +47,8 @@ func newUser(b *testing.B, n size) *user {
 	u.Env = append(u.Env, "HOME="+home)
 	testenv.WriteFiles(b, home, claudeCodeFiles(b, n, home, u.url))
 
+	u.WriteFile("tasks.js", `await parallel(Array.from({length: 20}, (_, n) => () => task({prompt: "task " + n, agentType: "asset1"})))`)
+
 	u.StopDaemonAtEnd()
 	window := u.Connect("--shared")
 	for range n.runs {

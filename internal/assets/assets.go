@@ -134,17 +134,21 @@ func readStart(files fs.FS, name string, maxBytes int) (data []byte, more bool, 
 		return nil, false, withoutPath(err)
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || info.IsDir() {
+	info, err := file.Stat()
+	if err != nil || info.IsDir() {
 		return nil, false, errNotFile
 	}
-	data, err = io.ReadAll(io.LimitReader(text.NewReader(file), int64(maxBytes)+1))
-	switch {
-	case err != nil:
+	limit := 2*int64(maxBytes) + 4 // in UTF-16: the mark, and a character more than fits
+	saved := bytes.NewBuffer(make([]byte, 0, min(info.Size(), limit)+bytes.MinRead))
+	if _, err := saved.ReadFrom(io.LimitReader(file, limit)); err != nil {
 		return nil, false, withoutPath(err)
-	case bytes.IndexByte(data, 0) >= 0:
+	}
+	decoded := text.Decode(saved.Bytes())
+	data = decoded[:min(len(decoded), maxBytes)]
+	if bytes.IndexByte(data, 0) >= 0 {
 		return nil, false, errNotText
 	}
-	return data[:min(len(data), maxBytes)], len(data) > maxBytes, nil
+	return data, len(decoded) > maxBytes, nil
 }
 
 // withoutPath leaves it to the caller to name the file, as people know it.
@@ -155,11 +159,9 @@ func withoutPath(err error) error {
 	return err
 }
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
 // prose returns text for a model to read. A stray byte of another encoding is no reason to lose the rest.
 func prose(data []byte) string {
-	return lineEnds.Replace(strings.ToValidUTF8(string(data), "\uFFFD"))
+	return text.UnixLines(strings.ToValidUTF8(string(data), "\uFFFD"))
 }
 
 // lostCharacters is the note on a file for which isGarbled holds.

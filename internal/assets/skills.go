@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"path"
 	"slices"
 	"strings"
@@ -81,17 +82,24 @@ func ReadInstructions(files fs.FS, name string) (string, error) {
 }
 
 // ListSkills returns a line for each skill, with its description whole.
-func ListSkills(skills []Skill) string { return listSkills(skills, maxDescription) }
+func ListSkills(skills []Skill) string { return listSkills(skills, maxDescription, math.MaxInt) }
 
-func listSkills(skills []Skill, descriptionBytes int) string {
-	lines := make([]string, len(skills))
+// listSkills clips each description to descriptionBytes. It stops after the line that passes maxBytes.
+func listSkills(skills []Skill, descriptionBytes, maxBytes int) string {
+	var list strings.Builder
 	for i, s := range skills {
-		lines[i] = "- " + s.Name
+		if list.Len() > maxBytes {
+			break
+		}
+		if i > 0 {
+			list.WriteByte('\n')
+		}
+		list.WriteString("- " + s.Name)
 		if descriptionBytes > 0 && s.Description != "" {
-			lines[i] += ": " + task.OneLine(s.Description, descriptionBytes)
+			list.WriteString(": " + task.OneLine(s.Description, descriptionBytes))
 		}
 	}
-	return strings.Join(lines, "\n")
+	return list.String()
 }
 
 // DescribeSkills tells an agent of its skills, within a bound. With many, their descriptions shrink first.
@@ -101,15 +109,15 @@ func DescribeSkills(skills []Skill) string {
 	}
 	const intro = "Skills are instructions for kinds of work. When one fits your task, read it with " + SkillTool + " first, and follow it.\n"
 	const shortened = "\n[This list is shortened. " + SkillTool + " without a name gives it whole.]"
-	list := ListSkills(skills)
+	list := listSkills(skills, maxDescription, maxSkillList)
 	if len(list) <= maxSkillList {
 		return intro + list
 	}
 	for room := maxDescription; room >= minDescription && len(list) > maxSkillList; room = room * 3 / 4 {
-		list = listSkills(skills, room)
+		list = listSkills(skills, room, maxSkillList)
 	}
 	if len(list) > maxSkillList {
-		list = listSkills(skills, 0)
+		list = listSkills(skills, 0, maxSkillList)
 	}
 	if len(list) > maxSkillList {
 		list = wholeLines(list[:maxSkillList])

@@ -3,6 +3,8 @@ package configfile
 import (
 	"strings"
 	"unicode"
+
+	"mcp-agent-proxy/internal/text"
 )
 
 // A Variable is one assignment of an env file.
@@ -17,11 +19,11 @@ type Variable struct {
 // The usual libraries drop "$WORD" from a password, turn an unset variable into
 // nothing, and quote the rest of the file in their errors. This does not.
 func ParseEnv(path string, data []byte) ([]Variable, error) {
-	text, err := Text(path, data)
+	decoded, err := Text(path, data)
 	if err != nil {
 		return nil, err
 	}
-	all := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
+	all := text.UnixLines(string(decoded))
 	var vars []Variable
 	rest := all
 	for {

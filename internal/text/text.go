@@ -8,6 +8,7 @@ package text
 import (
 	"bytes"
 	"io"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -64,4 +65,9 @@ func Encode(to encoding.Encoding, decoded []byte) []byte {
 	}
 	data, _ := to.NewEncoder().Bytes(decoded) // Unicode's encodings hold all text
 	return data
+}
+
+// UnixLines returns s with a line feed for each line end of Windows or of the old Mac OS.
+func UnixLines(s string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(s, "\r\n", "\n"), "\r", "\n")
 }
