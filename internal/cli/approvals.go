@@ -11,6 +11,7 @@ import (
 
 	"mcp-agent-proxy/internal/app"
 	"mcp-agent-proxy/internal/store"
+	"mcp-agent-proxy/internal/task"
 )
 
 func runsApprovalsCommand(c *cli) *cobra.Command {
@@ -62,7 +63,7 @@ The next run that wants them asks again. A live run keeps what it has; cancel it
 				if err := a.Store.Questions().DeleteApprovals(cmd.Context(), approvals); err != nil {
 					return err
 				}
-				c.stderr.printf("Took back %s.", counted(int64(len(approvals)), "approval"))
+				c.stderr.printf("Took back %s.", task.Count(len(approvals), "approval"))
 				return printApprovals(c, approvals)
 			})
 		},

@@ -11,7 +11,6 @@ import (
 
 	"mcp-agent-proxy/internal/calllog"
 	"mcp-agent-proxy/internal/config"
-	"mcp-agent-proxy/internal/run/report"
 	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/wait"
 )
@@ -37,8 +36,8 @@ The config's "calls" says how long calls are kept, and whether with their result
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if limit < 1 {
-				return usagef("--limit %d: give a number from 1 up", limit)
+			if err := checkLimit(limit); err != nil {
+				return err
 			}
 			cfg, err := config.LoadOrBroken(c.flags, c.environ)
 			if err != nil {
@@ -72,7 +71,7 @@ The config's "calls" says how long calls are kept, and whether with their result
 	c.addJSONFlag(cmd)
 	completeFlags(cmd, map[string]cobra.CompletionFunc{
 		"server": c.completeFromConfig(serverNames),
-		"run":    c.completeRuns(func(report.Summary) bool { return true }),
+		"run":    c.completeRuns(anyRun),
 	})
 	return cmd
 }
@@ -127,7 +126,7 @@ func followCalls(ctx context.Context, c *cli, stateDir string, filter calllog.Fi
 
 func reportDropped(c *cli, page calllog.Page) {
 	if page.Dropped > 0 {
-		c.stderr.printf("The log dropped %s in this time, because the disk was full, failing or too slow.", counted(page.Dropped, "call"))
+		c.stderr.printf("The log dropped %s in this time, because the disk was full, failing or too slow.", task.Count(page.Dropped, "call"))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"mcp-agent-proxy/internal/app"
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/run/report"
+	"mcp-agent-proxy/internal/task"
 )
 
 // Completions start no server, and on any error offer nothing.
@@ -86,6 +87,10 @@ func (c *cli) completeRuns(matches func(report.Summary) bool) cobra.CompletionFu
 		return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 	}
 }
+
+func anyRun(report.Summary) bool      { return true }
+func isRunning(r report.Summary) bool { return r.Status == task.Running }
+func hasEnded(r report.Summary) bool  { return !isRunning(r) }
 
 // toolNames lists the proxy's own tools and its servers' prefixes: all that is known without starting them.
 func toolNames(cfg *config.Config) []string {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/wait"
 )
 
@@ -146,7 +147,7 @@ func (c *console) takeQueue() ([]byte, chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.dropped > 0 {
-		c.enqueue("mcp-agent-proxy: dropped "+counted(c.dropped, "log line")+" here, because standard error was not being read\n", c.footer)
+		c.enqueue("mcp-agent-proxy: dropped "+task.Count(c.dropped, "log line")+" here, because standard error was not being read\n", c.footer)
 		c.dropped = 0
 	}
 	batch := c.queue

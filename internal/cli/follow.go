@@ -26,18 +26,18 @@ func (c *cli) runToEnd(ctx context.Context, resume string, start func(context.Co
 		return err
 	}
 	return c.withApp(func(a *app.App) error {
-		before := openingOf(ctx, a, resume)
+		before := startCount(ctx, a, resume)
 		id, err := start(ctx, a, startSession(a))
 		if err != nil {
 			return err
 		}
-		joined := before > 0 && openingOf(ctx, a, resume) == before
+		joined := before > 0 && startCount(ctx, a, resume) == before
 		return followRun(ctx, c, a, id, joined)
 	})
 }
 
-// openingOf counts the starts and resumes of the run id. It is 0 if there is no such run.
-func openingOf(ctx context.Context, a *app.App, id string) int {
+// startCount counts the starts and resumes of the run id. It is 0 if there is no such run.
+func startCount(ctx context.Context, a *app.App, id string) int {
 	if id == "" {
 		return 0
 	}
@@ -45,14 +45,14 @@ func openingOf(ctx context.Context, a *app.App, id string) int {
 	return row.Opening
 }
 
-// followRun waits for a run. Ctrl-C stops that, unless this command only joined it, as it does to steer it.
+// followRun waits for a run, which Ctrl-C stops. A run that was already live, and that this command has only joined, goes on.
 func followRun(ctx context.Context, c *cli, a *app.App, id string, joined bool) error {
 	c.stderr.printf("run %s", id)
 	view := showProgress(ctx, c.stderr, func(ctx context.Context) task.Usage {
 		row, _ := a.Store.Run(ctx, id) // on an error the last figure stays
 		return row.Usage
 	})
-	stopAttending := attendRun(ctx, c, a, id, view)
+	stopAttending := promptForQuestions(ctx, c, a, id, view)
 	err := a.Engine.Wait(ctx, terminal, id, func(p run.Progress) { view.update(p.Event) })
 	stopAttending()
 	view.stop()

@@ -33,8 +33,8 @@ About the last megabyte of each server's output is kept, with secrets masked.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: firstArg(c.completeFromConfig(serverNames)),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if limit < 1 {
-				return usagef("--limit %d: give a number from 1 up", limit)
+			if err := checkLimit(limit); err != nil {
+				return err
 			}
 			places, err := config.Locate(c.flags, c.environ)
 			if err != nil {

@@ -61,11 +61,11 @@ func (f optionFlags) withAgent() optionFlags {
 func (f optionFlags) options(cmd *cobra.Command) (task.Options, error) {
 	var given []*pflag.Flag
 	f.set.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed {
+		if flag.Changed { // Visit would not do, since cmd's own set has parsed them
 			given = append(given, flag)
 		}
 	})
-	// A model that is typed here outranks a profile's, which the config's does not.
+	// As a task option, --model overrides a profile's model. As the config's default it would not.
 	members := []string{`"model":` + string(wire.Quote(cmd.Flag("model").Value.String()))}
 	for _, flag := range given {
 		value, err := flagJSON(cmd.Context(), flag)

@@ -119,7 +119,7 @@ func (v *progressView) footer(width, height int, elapsed time.Duration, tokens i
 		lines = append(lines, "  "+oneLine(e.String(), width-3))
 	}
 	spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
-	totals := fmt.Sprintf("%c %s · %s", spinner[int(elapsed/redrawInterval)%len(spinner)], elapsed.Truncate(time.Second), counted(tokens, "token"))
+	totals := fmt.Sprintf("%c %s · %s", spinner[int(elapsed/redrawInterval)%len(spinner)], elapsed.Truncate(time.Second), task.Count(tokens, "token"))
 	if len(v.running)+v.finished > 0 {
 		totals += fmt.Sprintf(" · %d running, %d finished", len(v.running), v.finished)
 	}

@@ -36,8 +36,8 @@ func startSession(a *app.App) *gateway.Session {
 	return a.Gateway.Connect(terminal, upstream.Window, json.RawMessage(`{"elicitation":{"form":{},"url":{}}}`))
 }
 
-// attendRun prompts for a run's questions until stop is called. Without a terminal, it says how to answer them.
-func attendRun(ctx context.Context, c *cli, a *app.App, id string, view *progressView) (stop func()) {
+// promptForQuestions asks the user a run's questions until stop is called. Without a terminal, it says how to answer them.
+func promptForQuestions(ctx context.Context, c *cli, a *app.App, id string, view *progressView) (stop func()) {
 	ask := func(ctx context.Context, q desk.Open) (question.Answer, error) {
 		defer view.hideFooter()()
 		answer, err := prompt(ctx, c.stderr, q.Question)

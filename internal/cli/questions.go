@@ -14,7 +14,6 @@ import (
 	"mcp-agent-proxy/internal/proc"
 	"mcp-agent-proxy/internal/question"
 	"mcp-agent-proxy/internal/run/desk"
-	"mcp-agent-proxy/internal/run/report"
 	"mcp-agent-proxy/internal/task"
 )
 
@@ -43,12 +42,12 @@ func questionCommands(c *cli) []*cobra.Command {
 		Example: `  mcp-agent-proxy runs answer RUN_ID "Use the staging database."
   mcp-agent-proxy runs answer RUN_ID '{"name": "Ada", "admin": false}'`,
 	})
-	return []*cobra.Command{runsQuestionsCommand(c), approve, deny, answer, runsApprovalsCommand(c), runsRevokeCommand(c)}
+	return []*cobra.Command{runsQuestionsCommand(c), approve, deny, answer}
 }
 
 func replyCommand(c *cli, verb question.Verb, cmd *cobra.Command) *cobra.Command {
 	cmd.Long = cmd.Short + ".\n\n" + aboutQuestionID
-	cmd.ValidArgsFunction = firstArg(c.completeRuns(func(r report.Summary) bool { return r.Status == task.Running }))
+	cmd.ValidArgsFunction = firstArg(c.completeRuns(isRunning))
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		switch {
 		case verb == question.Say && len(args) != 2:
@@ -102,7 +101,7 @@ func runsQuestionsCommand(c *cli) *cobra.Command {
 		Short:             "Show the questions that wait for an answer",
 		Example:           "  mcp-agent-proxy runs questions",
 		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: firstArg(c.completeRuns(func(r report.Summary) bool { return r.Status == task.Running })),
+		ValidArgsFunction: firstArg(c.completeRuns(isRunning)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return c.withApp(func(a *app.App) error {
 				open, total, err := a.Engine.Questions.Open(cmd.Context(), terminal, strings.Join(args, ""), maxListedQuestions)

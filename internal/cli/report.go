@@ -41,19 +41,19 @@ func (c *cli) runRemarks(r *report.Report) (lines []string) {
 func statusLine(r *report.Report) string {
 	parts := []string{string(r.Status), duration(time.Duration(r.DurationMS) * time.Millisecond)}
 	if r.AgentReport != nil {
-		parts = append(parts, counted(int64(r.StepCount), "step"))
+		parts = append(parts, task.Count(r.StepCount, "step"))
 	}
 	if r.WorkflowReport != nil {
 		for _, status := range slices.Sorted(maps.Keys(r.Tasks)) {
-			parts = append(parts, counted(int64(r.Tasks[status]), "task")+" "+string(status))
+			parts = append(parts, task.Count(r.Tasks[status], "task")+" "+string(status))
 		}
 	}
-	tokens := counted(r.Usage.Total(), "token")
+	tokens := task.Count(r.Usage.Total(), "token")
 	if r.Usage.Estimated {
 		tokens = "~" + tokens
 	}
 	if r.Usage.CachedInputTokens > 0 {
-		tokens += " (" + counted(r.Usage.CachedInputTokens, "cached token") + ")"
+		tokens += " (" + task.Count(r.Usage.CachedInputTokens, "cached token") + ")"
 	}
 	return strings.Join(append(parts, tokens, "cost "+r.Usage.CostText()), " · ")
 }

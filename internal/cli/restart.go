@@ -55,5 +55,5 @@ func reportRestart(name string, servers []upstream.Status) error {
 	case s.State == upstream.Idle:
 		return printText(name + " is stopped, and starts again at its next call.")
 	}
-	return printText(fmt.Sprintf("Restarted %s: %s.", name, counted(int64(s.Tools), "tool")))
+	return printText(fmt.Sprintf("Restarted %s: %s.", name, task.Count(s.Tools, "tool")))
 }

@@ -3,13 +3,11 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"mcp-agent-proxy/internal/app"
-	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/gateway"
 	"mcp-agent-proxy/internal/run/report"
 	"mcp-agent-proxy/internal/run/spec"
@@ -27,13 +25,12 @@ These are the runs of every proxy that shares the store, an editor's too.`,
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	for _, sub := range []*cobra.Command{runsListCommand(c), runsShowCommand(c), runsResumeCommand(c), runsCancelCommand(c), runsDiffCommand(c), runsUndoCommand(c), runsApplyCommand(c), runsPruneCommand(c)} {
+	cmd.AddCommand(runsListCommand(c), runsShowCommand(c), runsResumeCommand(c), runsCancelCommand(c), runsPruneCommand(c))
+	cmd.AddCommand(runsDiffCommand(c), runsUndoCommand(c), runsApplyCommand(c))
+	cmd.AddCommand(questionCommands(c)...)
+	cmd.AddCommand(runsApprovalsCommand(c), runsRevokeCommand(c))
+	for _, sub := range cmd.Commands() {
 		c.addJSONFlag(sub)
-		cmd.AddCommand(sub)
-	}
-	for _, sub := range questionCommands(c) {
-		c.addJSONFlag(sub)
-		cmd.AddCommand(sub)
 	}
 	return cmd
 }
@@ -125,7 +122,7 @@ func runsCancelCommand(c *cli) *cobra.Command {
 		Short:             "Stop a run, in whichever process it runs; it can be resumed",
 		Example:           "  mcp-agent-proxy runs cancel RUN_ID",
 		Args:              oneRunID,
-		ValidArgsFunction: firstArg(c.completeRuns(func(r report.Summary) bool { return r.Status == task.Running })),
+		ValidArgsFunction: firstArg(c.completeRuns(isRunning)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return c.withApp(func(a *app.App) error {
 				if err := cancelRun(cmd.Context(), a, args[0]); err != nil {
@@ -146,46 +143,4 @@ func runsCancelCommand(c *cli) *cobra.Command {
 			})
 		},
 	}
-}
-
-func runsPruneCommand(c *cli) *cobra.Command {
-	var olderThan string
-	cmd := &cobra.Command{
-		Use:   "prune",
-		Short: "Delete runs that ended long ago",
-		Long: `Delete runs that ended long ago, with their tasks, journals, worktrees and logged calls.
-
-They are erased from the disk, and can no longer be shown, resumed or undone. Work left in a
-worktree is first committed to its branch. Their branches that have been applied or merged
-are deleted, and the others are listed. Live runs and agents' memory stay.`,
-		Example: `  mcp-agent-proxy runs prune
-  mcp-agent-proxy runs prune --older-than 12h`,
-		Args:              cobra.NoArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			age, ok := config.ParseAge(olderThan)
-			if !ok {
-				return usagef("--older-than %q: give an age such as 30d or 12h, or 0 for every run that has ended", olderThan)
-			}
-			return c.withApp(func(a *app.App) error {
-				pruned, err := a.PruneRuns(cmd.Context(), age)
-				if c.json && err == nil {
-					return printJSON(pruned)
-				}
-				for _, note := range pruned.Notes {
-					c.stderr.printf("note: %s", note)
-				}
-				deleted := "Deleted " + counted(int64(pruned.Runs), "run")
-				if err != nil && pruned.Runs > 0 {
-					return fmt.Errorf("%s, but: %w", strings.ToLower(deleted), err)
-				}
-				if err != nil {
-					return err
-				}
-				return printText(deleted + "." + describePrunedBranches(pruned))
-			})
-		},
-	}
-	cmd.Flags().StringVar(&olderThan, "older-than", "30d", "delete the runs that ended at least this `AGE` ago; 0 for all")
-	return cmd
 }

@@ -14,14 +14,11 @@ import (
 
 	"mcp-agent-proxy/internal/app"
 	"mcp-agent-proxy/internal/changes"
-	"mcp-agent-proxy/internal/run"
 	"mcp-agent-proxy/internal/run/report"
 	"mcp-agent-proxy/internal/task"
 )
 
 const maxDiffBytes = 64 << 20
-
-func hasEnded(r report.Summary) bool { return r.Status != task.Running }
 
 func runsDiffCommand(c *cli) *cobra.Command {
 	o := report.DiffOptions{MaxBytes: maxDiffBytes}
@@ -34,7 +31,7 @@ Secrets are masked. Paths start at the run's workspace.`,
 		Example: `  mcp-agent-proxy runs diff RUN_ID
   mcp-agent-proxy runs diff RUN_ID --path src`,
 		Args:              oneRunID,
-		ValidArgsFunction: firstArg(c.completeRuns(func(report.Summary) bool { return true })),
+		ValidArgsFunction: firstArg(c.completeRuns(anyRun)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o.Path = cleanPath(o.Path)
 			return c.withApp(func(a *app.App) error {
@@ -170,7 +167,7 @@ func (c *cli) printWritten(files []task.Change, verb, none string) error {
 // describeChanges lists files under a heading that begins with verb.
 func describeChanges(verb string, files []task.Change) string {
 	const most = 100
-	lines := []string{verb + " " + counted(int64(len(files)), "file") + ":"}
+	lines := []string{verb + " " + task.Count(len(files), "file") + ":"}
 	for _, file := range files[:min(len(files), most)] {
 		lines = append(lines, oneLine(file.String(), 500))
 	}
@@ -197,22 +194,4 @@ func (c *cli) changeRemarks(r *report.Report) (lines []string) {
 		}
 	}
 	return lines
-}
-
-// describePrunedBranches returns lines, each after a line end, on the branches of pruned runs.
-func describePrunedBranches(pruned run.Pruned) string {
-	lines := []string{""}
-	if len(pruned.RemovedBranches) > 0 {
-		lines = append(lines, "Deleted these branches, which were applied or merged:", indent(strings.Join(pruned.RemovedBranches, "\n")))
-	}
-	if len(pruned.KeptBranches) > 0 {
-		lines = append(lines, "Kept these branches, which were neither applied nor merged:")
-	}
-	for _, b := range pruned.KeptBranches {
-		lines = append(lines, fmt.Sprintf("  %s (%s), in %s", b.Name, oneLine(b.Label, 80), b.Workspace))
-		if b.Apply != "" {
-			lines = append(lines, "    to apply it: "+b.Apply)
-		}
-	}
-	return strings.Join(lines, "\n")
 }

@@ -55,18 +55,17 @@ It shows the last 50 steps, or those that lead to --step; --json has them all.`,
 		Example: `  mcp-agent-proxy runs show RUN_ID
   mcp-agent-proxy runs show RUN_ID --step 3`,
 		Args:              oneRunID,
-		ValidArgsFunction: firstArg(c.completeRuns(func(report.Summary) bool { return true })),
+		ValidArgsFunction: firstArg(c.completeRuns(anyRun)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return c.withApp(func(a *app.App) (err error) {
 				var r shownRun
 				ctx := cmd.Context()
-				switch {
-				case cmd.Flags().Changed("step"):
+				if cmd.Flags().Changed("step") {
 					if !c.json {
 						r.skipped = max(0, step-shownSteps)
 					}
 					r.Report, err = a.Engine.Reports.ReportAt(ctx, terminal, args[0], r.skipped+1, step)
-				default:
+				} else {
 					r, err = readRun(ctx, a.Engine.Reports, args[0], c.json)
 				}
 				if err != nil {
@@ -90,7 +89,7 @@ It shows the last 50 steps, or those that lead to --step; --json has them all.`,
 func (r shownRun) describe(fullStep int, remarks []string) string {
 	status := statusLine(r.Report)
 	if r.skipped > 0 && fullStep > 0 && fullStep < r.Summary.Steps { // its duration would need the steps that were not read
-		status = fmt.Sprintf("%s · %s · %s", r.Status, counted(int64(fullStep), "step"), counted(r.Usage.Total(), "token"))
+		status = fmt.Sprintf("%s · %s · %s", r.Status, task.Count(fullStep, "step"), task.Count(r.Usage.Total(), "token"))
 	}
 	facts := [][]string{
 		{"Run", r.RunID},
@@ -118,7 +117,7 @@ func (r shownRun) describe(fullStep int, remarks []string) string {
 	}
 	var steps []string
 	if r.skipped > 0 {
-		steps = append(steps, fmt.Sprintf("(%s before these; --step %d shows the last of them)", counted(int64(r.skipped), "step"), r.skipped))
+		steps = append(steps, fmt.Sprintf("(%s before these; --step %d shows the last of them)", task.Count(r.skipped, "step"), r.skipped))
 	}
 	for i, step := range r.Steps {
 		number := r.skipped + i + 1

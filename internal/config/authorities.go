@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -115,4 +116,18 @@ func isInside(dir, path string) bool {
 	asWritten, _ := filepath.Rel(dir, path)
 	resolved, _ := filepath.Rel(realDir, realPath)
 	return dir != "" && (filepath.IsLocal(asWritten) || filepath.IsLocal(resolved))
+}
+
+// withCAFile returns a program's variables with its entry's caFile. Only Node.js has a variable that adds to the system's.
+func (x *expander) withCAFile(env map[string]string, caFile string) map[string]string {
+	if caFile == "" {
+		return env
+	}
+	path := x.path(caFile)
+	if _, err := x.readAuthorities(path); err != nil {
+		x.fail("its caFile: %v", err)
+	}
+	with := map[string]string{nodeCAVariable: path}
+	maps.Copy(with, env)
+	return with
 }

@@ -37,7 +37,7 @@ type Config struct {
 	Path      string   // our own file, which need not exist
 	StateDir  string   // Load does not create it
 	Workspace string   // "" if there is none
-	Sources   []string // the files that were read, but for public certificates: the config, imports and env files
+	Sources   []string // the config, its imports, and the env and key files that were read; runs may not use them
 	Projects  []string // the folders that "projects" names
 	// Broken says why the files did not load, in a config of LoadOrBroken's. Without the
 	// user's deny lists nothing is safe to offer, so it has no servers and starts no runs.

@@ -143,14 +143,7 @@ func (x *expander) workspaceValue(name string) (string, bool) {
 }
 
 // inputVariable names the variable that answers VS Code's ${input:id}.
-func inputVariable(id string) string {
-	return "INPUT_" + strings.Map(func(r rune) rune {
-		if !entry.IsNameChar(r) {
-			return '_'
-		}
-		return r
-	}, strings.ToUpper(id))
-}
+func inputVariable(id string) string { return "INPUT_" + entry.VariableSpelling(id) }
 
 func (x *expander) lookup(name string) (string, bool) {
 	value, set := x.own[name]
@@ -216,7 +209,8 @@ func (x *expander) headers(raw map[string]string) map[string]string {
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		value := strings.TrimSpace(headers[name])
 		headers[name] = value
-		if name == "" || strings.ContainsAny(name, ": ") || strings.TrimFunc(name+value, unicode.IsPrint) != "" {
+		hasInvisible := strings.ContainsFunc(name+value, func(r rune) bool { return !unicode.IsPrint(r) })
+		if name == "" || strings.ContainsAny(name, ": ") || hasInvisible {
 			shown := name
 			if i := strings.IndexAny(name, ": "); i >= 0 { // a whole header line, whose value may be a key
 				shown = name[:i]

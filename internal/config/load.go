@@ -23,6 +23,30 @@ func Load(flags Flags, environ []string) (*Config, error) {
 	return newLoader(flags, environ, places).load(flags.Config == "")
 }
 
+// LoadOrBroken is Load for a proxy that must answer its editor whatever the config is like.
+// If that does not load, it returns one with no settings, whose Broken says why. Watch follows it as any other.
+func LoadOrBroken(flags Flags, environ []string) (*Config, error) {
+	places, err := Locate(flags, environ)
+	if places.StateDir == "" {
+		return nil, err
+	}
+	failed := newLoader(flags, environ, places)
+	if err == nil {
+		var cfg *Config
+		if cfg, err = failed.load(flags.Config == ""); err == nil {
+			return cfg, nil
+		}
+	}
+	empty, emptyErr := newLoader(Flags{}, environ, places).parse(nil)
+	if emptyErr != nil {
+		return nil, errors.Join(err, emptyErr)
+	}
+	empty.addSecrets(&failed.in.secrets)
+	empty.Broken = empty.Redact(err.Error())
+	empty.stamps = failed.in.stamps
+	return empty, nil
+}
+
 // Parse is Load for a config whose text is at hand.
 func Parse(text string, flags Flags, environ []string) (*Config, error) {
 	places, err := Locate(flags, environ)

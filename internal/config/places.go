@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -32,7 +31,8 @@ func Locate(flags Flags, environ []string) (Places, error) {
 	if strings.HasPrefix(flags.Workspace, "${") {
 		return p, nil
 	}
-	dir, ok := realFolder(env.Abs(cmp.Or(flags.Workspace, env.Get("CLAUDE_PROJECT_DIR"), ".")))
+	dir, err := filepath.EvalSymlinks(env.Abs(cmp.Or(flags.Workspace, env.Get("CLAUDE_PROJECT_DIR"), ".")))
+	ok := err == nil && paths.IsFolder(dir)
 	if !ok && flags.Workspace != "" {
 		return p, &Error{Message: "--workspace " + flags.Workspace + " is not a folder; name an existing one"}
 	}
@@ -42,12 +42,26 @@ func Locate(flags Flags, environ []string) (Places, error) {
 	return p, nil
 }
 
-// realFolder resolves the links in path, and reports whether it leads to a folder.
-func realFolder(path string) (string, bool) {
-	dir, err := filepath.EvalSymlinks(path)
+// Absolute returns flags that mean the same to a process that works in another folder.
+func (f Flags) Absolute(environ []string) (Flags, error) {
+	places, err := Locate(f, environ)
 	if err != nil {
-		return "", false
+		return f, err
 	}
-	info, err := os.Stat(dir)
-	return dir, err == nil && info.IsDir()
+	env := paths.Env(environ)
+	f.Config = env.Abs(f.Config)
+	f.StateDir = places.StateDir
+	f.Workspace = places.Workspace
+	if f.Workspace == "" {
+		f.Workspace = NoWorkspace
+	}
+	imports := make([]string, len(f.Imports))
+	for i, path := range f.Imports {
+		imports[i] = env.Abs(path)
+	}
+	f.Imports = imports
+	return f, nil
 }
+
+// NoWorkspace is a value for Flags.Workspace: what an editor with no folder open passes for one.
+const NoWorkspace = "${workspaceFolder}"

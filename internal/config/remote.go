@@ -78,17 +78,3 @@ func (x *expander) helperVariables(command string) map[string]string {
 	})
 	return variables
 }
-
-// withCAFile returns a program's variables with its entry's caFile. Only Node.js has a variable that adds to the system's.
-func (x *expander) withCAFile(env map[string]string, caFile string) map[string]string {
-	if caFile == "" {
-		return env
-	}
-	path := x.path(caFile)
-	if _, err := x.readAuthorities(path); err != nil {
-		x.fail("its caFile: %v", err)
-	}
-	with := map[string]string{nodeCAVariable: path}
-	maps.Copy(with, env)
-	return with
-}

@@ -126,6 +126,7 @@ func (l *loader) ownServer(n configfile.Node, sources map[string]source, mayAdju
 		sources[n.Key] = source{entry: e, file: l.cfg.Path, dir: dir, workspace: l.workspaceOf(n), problem: problem}
 	case adjusts:
 		base.entry, _, _ = editors.ReadPasted(n, base.entry) // n was checked above
+		// The paths that n gives start at our file, and the others at the base's.
 		if e.Cwd != "" {
 			base.entry.Cwd = entry.Anchor(e.Cwd, dir)
 		}

@@ -2,9 +2,9 @@ package doctor
 
 import (
 	"context"
-	"os"
 	"slices"
 
+	"mcp-agent-proxy/internal/paths"
 	"mcp-agent-proxy/internal/sandbox"
 )
 
@@ -23,7 +23,7 @@ func (c *checker) sandbox(ctx context.Context) {
 	}
 	settings := c.in.Config.Sandbox
 	for _, path := range slices.Concat(settings.ReadPaths, settings.WritePaths) {
-		if _, err := os.Stat(path); err != nil {
+		if !paths.Exists(path) {
 			c.add("sandbox", "", Warn, path+" does not exist, so it is not granted", `create it, or correct it under "sandbox"`)
 		}
 	}

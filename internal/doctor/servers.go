@@ -10,6 +10,7 @@ import (
 
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/entry"
+	"mcp-agent-proxy/internal/paths"
 	"mcp-agent-proxy/internal/proc"
 	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/upstream"
@@ -47,7 +48,7 @@ func (c *checker) server(status upstream.Status, spec config.Server) {
 		fail("it refuses a key in its entry, or needs a login", "renew the key under its \"headers\", or run `mcp-agent-proxy login "+proc.ShellLine(name)+"`")
 	case status.State == upstream.NeedsLogin:
 		fail("it needs a login", "run `mcp-agent-proxy login "+proc.ShellLine(name)+"`, or put its token under \"headers\"")
-	case spec.Cwd != "" && !isFolder(spec.Cwd):
+	case spec.Cwd != "" && !paths.IsFolder(spec.Cwd):
 		fail("its folder "+spec.Cwd+" is not there", `create it, or correct its "cwd"`)
 	case spec.Type == config.Stdio && errors.Is(c.lookPath(spec.Command, spec.Cwd, spec.Env), exec.ErrNotFound):
 		fail(missing(spec.Command))

@@ -3,12 +3,11 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
+	"mcp-agent-proxy/internal/paths"
 	"mcp-agent-proxy/internal/proc"
 )
 
@@ -52,7 +51,7 @@ func (c *checker) git(ctx context.Context) {
 	switch {
 	case err == nil:
 		c.add("git", "", OK, version+", repository "+out, "")
-	case hasDotGit(dir):
+	case paths.Repository(dir) != "":
 		c.add("git", "", Warn, out, "make `git status` work in the workspace")
 	default:
 		c.add("git", "", Warn, "the workspace is in no repository, so agents get no git tools or worktrees", "if you want those, run `git init` there")
@@ -66,18 +65,4 @@ func canMergeWorktrees(version string) bool {
 		return false
 	}
 	return major > 2 || major == 2 && minor >= 38
-}
-
-// hasDotGit reports whether dir, or a folder above it, has an entry named .git.
-func hasDotGit(dir string) bool {
-	for {
-		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
-			return true
-		}
-		parent := filepath.Dir(dir)
-		if parent == dir {
-			return false
-		}
-		dir = parent
-	}
 }

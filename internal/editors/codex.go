@@ -41,7 +41,7 @@ func codexRules(q ruleQuery) []Rule {
 	server := q.root.Get("mcp_servers", q.server)
 	// A profile or an agent's role is merged in too, and may replace the entry's arguments.
 	if server.Exists() && !q.ownFile && filepath.Base(q.file) != "config.toml" {
-		return append(rules, Rule{Text: server.Path(), Effect: Other, Tools: "*", Pins: true})
+		return append(rules, Rule{Text: server.Path(), Effect: Other, Tools: "*", DependsOnLaunch: true})
 	}
 
 	// It has no pattern for some tools of a server, so a default cannot be rewritten.

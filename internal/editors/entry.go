@@ -55,7 +55,7 @@ type anyEntry struct {
 	AuthProvider string          `json:"authProviderType"`
 	Timeout      configfile.Node `json:"timeout"` // an editor's limit on calls; only OpenCode's start-up part is read
 
-	// What concerns only the editor.
+	// What concerns only the editor. These are accepted, and not read.
 	ToolTimeout configfile.Node `json:"tool_timeout_sec"`
 	AutoApprove configfile.Node `json:"autoApprove"`
 	AlwaysAllow configfile.Node `json:"alwaysAllow"`

@@ -36,8 +36,8 @@ type Rule struct {
 
 	// Opaque marks a rule that may tell tools apart in ways of its own, as a hook's program does.
 	Opaque bool
-	// Pins marks a rule that depends on the command or URL in the editor's entry.
-	Pins bool
+	// DependsOnLaunch marks a rule that looks at the command or URL in the editor's entry, which a move changes.
+	DependsOnLaunch bool
 
 	// Rewrite, if not nil, returns what says the same of a tool of the proxy's
 	// entry. It is given the tool's published name or, if TakesGlob, a pattern.
@@ -177,7 +177,7 @@ func serverLists(q ruleQuery, keys ...string) []Rule {
 	var rules []Rule
 	for _, key := range keys {
 		if len(q.root.Get(key).Items()) > 0 {
-			rules = append(rules, Rule{Text: key, Effect: Other, Tools: "*", Pins: true})
+			rules = append(rules, Rule{Text: key, Effect: Other, Tools: "*", DependsOnLaunch: true})
 		}
 	}
 	return rules

@@ -25,7 +25,7 @@ var zed = profile{
 		}
 		return FilesIn(zedDir(env), "global_settings.json")
 	},
-	guards: func(q ruleQuery) []Rule { return asGuards(zedRules(q)) },
+	guards: func(q ruleQuery) []Rule { return asConditional(zedRules(q)) },
 }
 
 // zedDir follows config_dir in Zed's paths.rs, which on macOS heeds no variable.
@@ -43,7 +43,7 @@ func zedDir(env paths.Env) string {
 func zedRules(q ruleQuery) []Rule {
 	rules := zedAgentRules(q)
 	if remote := q.root.Get("context_servers", q.server, "remote"); remote.Text() == "true" { // it runs on the host of a remote project
-		rules = append(rules, Rule{Text: remote.Path(), Effect: Other, Tools: "*", Pins: true})
+		rules = append(rules, Rule{Text: remote.Path(), Effect: Other, Tools: "*", DependsOnLaunch: true})
 	}
 	overrides := q.root.Members()
 	for _, settingsProfile := range q.root.Get("profiles").Members() {
@@ -51,10 +51,10 @@ func zedRules(q ruleQuery) []Rule {
 	}
 	for _, override := range overrides {
 		if server := override.Get("context_servers", q.server); server.Exists() {
-			rules = append(rules, Rule{Text: server.Path(), Effect: Other, Tools: "*", Pins: true})
+			rules = append(rules, Rule{Text: server.Path(), Effect: Other, Tools: "*", DependsOnLaunch: true})
 		}
 		q.root = override
-		for _, rule := range asGuards(zedAgentRules(q)) {
+		for _, rule := range asConditional(zedAgentRules(q)) {
 			rule.Rank = agentRank
 			rules = append(rules, rule)
 		}
@@ -62,8 +62,8 @@ func zedRules(q ruleQuery) []Rule {
 	return rules
 }
 
-// asGuards marks rules as ones that hold only at times, so that they are neither rewritten nor turned into denies.
-func asGuards(rules []Rule) []Rule {
+// asConditional marks rules as ones that hold only at times, so that they are neither rewritten nor turned into denies.
+func asConditional(rules []Rule) []Rule {
 	for i := range rules {
 		rules[i].Effect = Other
 		rules[i].Rewrite = nil

@@ -1,6 +1,9 @@
 package entry
 
-import "strings"
+import (
+	"strings"
+	"unicode"
+)
 
 // CutVariable splits text around its first ${...}, which may hold others.
 func CutVariable(text string) (before, inner, after string, found bool) {
@@ -49,5 +52,10 @@ func IsNameChar(r rune) bool {
 
 // IsVariableName reports whether s is made of name characters, and does not start with a digit.
 func IsVariableName(s string) bool {
-	return s != "" && s[0] > '9' && strings.TrimFunc(s, IsNameChar) == ""
+	return s != "" && !unicode.IsDigit(rune(s[0])) && !strings.ContainsFunc(s, func(r rune) bool { return !IsNameChar(r) })
+}
+
+// VariableSpelling writes a name in capitals, with "_" for each character that a variable's name cannot hold.
+func VariableSpelling(name string) string {
+	return strings.ReplaceAll(ToolSpelling(strings.ToUpper(name)), "-", "_")
 }

@@ -149,9 +149,10 @@ func removeAside(dir string) {
 // dropCopy deletes the copy, if this job took away the last entry that runs it. The editor's files are written by now.
 func (j *job) dropCopy() {
 	path := copyPath(j.opts.Environ)
+	// This editor has stopped using the copy after a full uninstall, or an install of a lasting binary.
 	// An uninstall that has no receipt leaves the servers' own entries as they are.
-	hasLeft := j.receipts.own.undone || j.opts.Binary != "" && !paths.Same(j.opts.Binary, path)
-	if !hasLeft || !paths.Exists(path) || !paths.Same(j.formerBinary, path) || j.isStillRun(path) {
+	leftCopy := j.receipts.own.undone || j.opts.Binary != "" && !paths.Same(j.opts.Binary, path)
+	if !leftCopy || !paths.Exists(path) || !paths.Same(j.formerBinary, path) || j.isStillRun(path) {
 		return
 	}
 	if !j.opts.DryRun {

@@ -77,7 +77,7 @@ func (j *job) addEntry(f *file, variables []string) {
 			j.note("The entry %q is turned off in the editor. Turn it on there.", editors.EntryName)
 		}
 	} else if n := f.doc.Root().Get(keys...); n.Exists() {
-		j.files.err = n.Errorf("another server has the name that the proxy needs; rename it, or move it with --adopt")
+		j.files.fail(n.Errorf("another server has the name that the proxy needs; rename it, or move it with --adopt"))
 		return
 	} else {
 		j.receipts.own.Added = append(j.receipts.own.Added, additionAt(f, editor.Section))

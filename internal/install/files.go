@@ -95,7 +95,7 @@ func (s *files) index(path string) int {
 
 func (s *files) isOpen(path string) bool { return s.index(path) >= 0 }
 
-func (s *files) fail(err error) { s.err = cmp.Or(s.err, fmt.Errorf("%w\nNothing was changed.", err)) }
+func (s *files) fail(err error) { s.err = cmp.Or(s.err, err) }
 
 func (s *files) edit(f *file, change func(*configfile.Doc) (*configfile.Doc, error)) {
 	if s.err != nil {

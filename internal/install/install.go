@@ -109,7 +109,7 @@ func (j *job) planInstall(ctx context.Context, trials *trials) error {
 	}
 	var candidates []*candidate
 	if j.opts.Try != nil {
-		candidates = j.outdated(ours.doc)
+		candidates = j.earlierMoves(ours.doc)
 	}
 	if j.opts.Try != nil && j.opts.Adopt {
 		candidates = append(candidates, j.candidates(ctx)...)

@@ -45,11 +45,11 @@ type job struct {
 func run(ctx context.Context, o Options, plan func(*job) error) (Report, error) {
 	for attempt := 1; ; attempt++ {
 		j, err := newJob(o)
-		if err != nil {
-			return Report{}, err
+		if err == nil {
+			err = cmp.Or(plan(j), j.files.err, ctx.Err())
 		}
-		if err := cmp.Or(plan(j), j.files.err, ctx.Err()); err != nil {
-			return Report{}, err
+		if err != nil {
+			return Report{}, fmt.Errorf("%w\nNothing was changed.", err)
 		}
 		if !o.DryRun {
 			err = j.commit(ctx)

@@ -27,7 +27,7 @@ func (j *job) chooseEntries(ctx context.Context, candidates []*candidate, ours *
 		if c.trial.HasViews {
 			c.keepOwnEntry("it has MCP App views, which call its tools by their own names")
 		}
-		if j.switchesErr != nil && j.heedsSwitches(c) && !c.isDisabled() {
+		if j.switchesErr != nil && j.switchesMatter(c) && !c.isDisabled() {
 			c.keepOwnEntry("what you turned off or approved in the editor's window cannot be read (%v); if there is nothing, --merge merges it", j.switchesErr)
 		}
 	}
@@ -51,9 +51,9 @@ func (j *job) chooseEntries(ctx context.Context, candidates []*candidate, ours *
 	}
 }
 
-// heedsSwitches reports whether the switches in the editor's window can keep c from being
+// switchesMatter reports whether the switches in the editor's window can keep c from being
 // merged. After an earlier release's install, they are those of the proxy's entry.
-func (j *job) heedsSwitches(c *candidate) bool { return !j.opts.Merge && c.earlier == nil }
+func (j *job) switchesMatter(c *candidate) bool { return !j.opts.Merge && c.earlier == nil }
 
 // switchRules returns the switches in the editor's window for c, and those that its tools would come under if it were merged.
 func (j *job) switchRules(c *candidate) (own, proxy []projectRule) {
@@ -74,7 +74,7 @@ func (j *job) noteLostSwitches(c *candidate) {
 	}
 	own, proxy := j.switchRules(c)
 	for _, r := range own {
-		if !holdsForAll(r, proxy) {
+		if !appliesToEveryServer(r, proxy) {
 			j.report.Rules = appendNew(j.report.Rules, describeRule(r))
 		}
 	}

@@ -18,12 +18,12 @@ const (
 
 // move puts a server into our config, and takes it out of the editor's file or leaves an entry of its own there.
 func (j *job) move(c *candidate, ours *file, sections sections) {
-	from := sections.around(c.from, c.server.Keys)
+	from := func() *file { return sections.around(c.from, c.server.Keys) } // only if it is edited, since this may create the section
 	if c.earlier != nil {
 		c.record = c.earlier
 		j.upgradeEntry(c.record, ours)
 	} else {
-		c.record = j.addServer(c, ours, j.files.peek(from, c.server.Keys))
+		c.record = j.addServer(c, ours, j.files.peek(from(), c.server.Keys))
 		j.receipts.own.Moved = append(j.receipts.own.Moved, c.record)
 	}
 	m := c.record
@@ -38,12 +38,12 @@ func (j *job) move(c *candidate, ours *file, sections sections) {
 		m.OwnEntry = true
 		m.Access = append(m.Access, j.files.addItem(ours, append(slices.Clone(m.Ours), ownEntryKey), j.opts.Client)...)
 		if c.earlier != nil {
-			j.files.restore(from, m.Keys, m.Cut)
+			j.files.restore(from(), m.Keys, m.Cut)
 		}
-		j.replaceLaunch(from, m, c.editor)
+		j.replaceLaunch(from(), m, c.editor)
 		j.report.OwnEntries = append(j.report.OwnEntries, c.describe(c.whyOwn))
 	case c.earlier == nil:
-		j.files.remove(from, m.Keys)
+		j.files.remove(from(), m.Keys)
 	}
 	ours.private = true
 	ours.order = gainsServers
@@ -54,7 +54,7 @@ func (j *job) move(c *candidate, ours *file, sections sections) {
 	}
 	j.report.Moved = append(j.report.Moved, c.describe(detail))
 	for _, note := range c.server.Notes {
-		j.report.Notes = appendNew(j.report.Notes, c.server.Name+": "+note)
+		j.note("%s: %s", c.server.Name, note)
 	}
 }
 

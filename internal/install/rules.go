@@ -45,7 +45,7 @@ func (j *job) judgeRules(ctx context.Context, c *candidate, known []string, pref
 		c.whyLeft = "the editor's rules for it cannot be read: " + err.Error()
 		return
 	}
-	if j.heedsSwitches(c) {
+	if j.switchesMatter(c) {
 		own, proxy := j.switchRules(c)
 		rules = append(rules, own...)
 		proxyRules = append(proxyRules, proxy...)
@@ -56,11 +56,11 @@ func (j *job) judgeRules(ctx context.Context, c *candidate, known []string, pref
 
 	for _, r := range rules {
 		switch {
-		case r.Pins && c.earlier == nil:
+		case r.DependsOnLaunch && c.earlier == nil:
 			c.whyLeft = describeRule(r) + ", depends on how the editor's entry starts it"
 		case r.Effect == editors.Deny:
 			c.carryDeny(r, rules)
-		case holdsForAll(r, proxyRules) && c.cfg.Catalog != config.CatalogSearch:
+		case appliesToEveryServer(r, proxyRules) && c.cfg.Catalog != config.CatalogSearch:
 		case c.staysMerged:
 			j.report.Rules = appendNew(j.report.Rules, describeRule(r))
 		case !c.canRewrite(r, prefixes) || !j.mayEdit(ctx, r) || isOverruled(r, rules, proxyRules):
@@ -70,7 +70,7 @@ func (j *job) judgeRules(ctx context.Context, c *candidate, known []string, pref
 		}
 	}
 	for _, r := range proxyRules {
-		if c.earlier == nil && c.wouldGain(r, rules) {
+		if c.earlier == nil && c.gainsEffect(r, rules) {
 			c.keepOwnEntry("%s, would come to hold for its tools", describeRule(r))
 		}
 	}
@@ -92,8 +92,8 @@ func readRules(editor *editors.File, server string, projects, tools []string) ([
 
 func describeRule(r projectRule) string { return r.Text + ", in " + r.File }
 
-// holdsForAll reports whether a rule is for every server alike, so that it needs no rewriting.
-func holdsForAll(r projectRule, proxyRules []projectRule) bool {
+// appliesToEveryServer reports whether a rule is for every server alike, so that it needs no rewriting.
+func appliesToEveryServer(r projectRule, proxyRules []projectRule) bool {
 	return r.Tools == "*" && !r.Opaque && slices.ContainsFunc(proxyRules, func(p projectRule) bool {
 		return p.Tools == "*" && p.File == r.File && p.Text == r.Text
 	})
@@ -102,7 +102,7 @@ func holdsForAll(r projectRule, proxyRules []projectRule) bool {
 // isOverruled reports whether a rule for every server outranks r in its file. The rewritten r, which goes last, might win.
 func isOverruled(r projectRule, rules, proxyRules []projectRule) bool {
 	return slices.ContainsFunc(rules, func(other projectRule) bool {
-		return other.File == r.File && other.Rank > r.Rank && holdsForAll(other, proxyRules)
+		return other.File == r.File && other.Rank > r.Rank && appliesToEveryServer(other, proxyRules)
 	})
 }
 
@@ -180,8 +180,8 @@ func (c *candidate) addRewrites(r projectRule) {
 	}
 }
 
-// wouldGain reports whether a rule for the proxy's entry would bring one of c's tools an effect that it does not have now.
-func (c *candidate) wouldGain(p projectRule, rules []projectRule) bool {
+// gainsEffect reports whether a rule for the proxy's entry would bring one of c's tools an effect that it does not have now.
+func (c *candidate) gainsEffect(p projectRule, rules []projectRule) bool {
 	for published, own := range c.trial.Tools {
 		hasEffect := slices.ContainsFunc(rules, func(r projectRule) bool {
 			return r.Effect == p.Effect && (r.project == "" || r.project == p.project) && coversTool(r.Tools, own)

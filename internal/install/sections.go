@@ -22,7 +22,7 @@ type section struct {
 
 func newSections(files *files) sections { return sections{files: files, open: map[string]*section{}} }
 
-// around returns the file in which to edit the entry of f at keys.
+// around returns the file in which to edit the entry of f at keys. It creates a missing "mcpServers".
 func (s sections) around(f *file, keys []string) *file {
 	keys = keys[:len(keys)-1]
 	if len(keys) == 0 || keys[len(keys)-1] != "mcpServers" { // other sections may hold one another

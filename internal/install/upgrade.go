@@ -5,14 +5,13 @@ import (
 	"slices"
 	"strings"
 
-	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/configfile"
 	"mcp-agent-proxy/internal/editors"
 )
 
-// outdated lists the servers that an earlier release adopted. It carried over only
+// earlierMoves lists the servers that an earlier release adopted. It carried over only
 // their denies, so each is judged again, by the entry that the editor had for it.
-func (j *job) outdated(ours *configfile.Doc) []*candidate {
+func (j *job) earlierMoves(ours *configfile.Doc) []*candidate {
 	var moves []*move
 	restored := map[string]*file{} // by path, the editor's files as they would be after uninstall
 	for _, m := range j.receipts.own.latestMoves() {
@@ -77,7 +76,7 @@ func (j *job) upgradeEntry(m *move, ours *file) {
 // usesNewNames reports whether the user has written rules for a server's tools as
 // the proxy names them, as earlier releases advised. Those need it to stay merged.
 func (j *job) usesNewNames(c *candidate, rules, proxyRules []projectRule) bool {
-	prefix := config.ToolSpelling(c.server.Name) + "__"
+	prefix := prefixOf(c.server.Name)
 	newName := regexp.MustCompile(editors.EntryName + `\W*_*(tools\W*)?` + regexp.QuoteMeta(prefix))
 	for _, r := range slices.Concat(rules, proxyRules) {
 		data, _ := configfile.ReadFile(r.File) // it was read a moment ago

@@ -134,12 +134,7 @@ func (s *splitter) freeName() string {
 }
 
 func variableName(server string) string {
-	name := strings.Map(func(r rune) rune {
-		if !entry.IsNameChar(r) {
-			return '_'
-		}
-		return r
-	}, strings.ToUpper(server))
+	name := entry.VariableSpelling(server)
 	if !entry.IsVariableName(name) {
 		return "_" + name
 	}

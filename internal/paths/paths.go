@@ -75,3 +75,9 @@ func LinkTarget(path string) string {
 	}
 	return path
 }
+
+// IsFolder reports whether path leads to a folder.
+func IsFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}

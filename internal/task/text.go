@@ -99,9 +99,9 @@ func distance(a, b string) int {
 }
 
 // Count spells a number of things whose noun takes an s for its plural.
-func Count(n int, noun string) string {
+func Count[N int | int64](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
-	return strconv.Itoa(n) + " " + noun + "s"
+	return strconv.FormatInt(int64(n), 10) + " " + noun + "s"
 }
