@@ -46,6 +46,7 @@ func measureCommand(mode string, args []string) error {
 type plan struct {
 	length time.Duration // of each, for each subject
 	large  payload
+	upload bool // the large payload is in the request
 }
 
 func addPlanFlags(flags *flag.FlagSet, length time.Duration) *plan {
@@ -56,6 +57,7 @@ func addPlanFlags(flags *flag.FlagSet, length time.Duration) *plan {
 		p.large.Shape = shape
 		return p.large.check()
 	})
+	flags.BoolVar(&p.upload, "upload", false, "send the large text as an argument, and get a small result")
 	return &p
 }
 
@@ -93,7 +95,10 @@ func measure(subjects []subject, p plan, idleTime time.Duration) ([]report, erro
 		}
 	}
 
-	small := payload{Size: 100}
+	small, large := payload{Size: 100}, p.large
+	if p.upload {
+		large = large.asUpload()
+	}
 	for _, l := range []struct {
 		into    func(*report) *figures
 		payload payload
@@ -101,7 +106,7 @@ func measure(subjects []subject, p plan, idleTime time.Duration) ([]report, erro
 	}{
 		{func(r *report) *figures { return &r.Small }, small, 1},
 		{func(r *report) *figures { return &r.Concurrent }, small, 32},
-		{func(r *report) *figures { return &r.Large }, p.large, 1},
+		{func(r *report) *figures { return &r.Large }, large, 1},
 	} {
 		results := make([]samples, len(all))
 		for range max(1, int(p.length/turnLength)) {

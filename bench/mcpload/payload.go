@@ -12,6 +12,8 @@ import (
 type payload struct {
 	Shape string // a key of shapes; "" is code
 	Size  int
+
+	upload string // a JSON string that the request carries too; "" for none
 }
 
 const tableRow = `{"id":123456,"title":"Fix the build","open":true,"labels":["ci"]}`
@@ -34,10 +36,14 @@ func (p payload) check() error {
 
 // arguments returns those of a call to echo.
 func (p payload) arguments(tag string) string {
-	if p.Shape == "" {
-		return fmt.Sprintf(`{"tag":%q,"size":%d}`, tag, p.Size)
+	members := fmt.Sprintf(`"tag":%q,"size":%d`, tag, p.Size)
+	if p.Shape != "" {
+		members += `,"shape":"` + p.Shape + `"`
 	}
-	return fmt.Sprintf(`{"tag":%q,"size":%d,"shape":%q}`, tag, p.Size, p.Shape)
+	if p.upload != "" {
+		members += `,"content":` + p.upload
+	}
+	return "{" + members + "}"
 }
 
 // resultStart is what comes before the tag in a result.
@@ -45,11 +51,21 @@ const resultStart = `{"content":[{"type":"text","text":"`
 
 // resultEnd returns what follows the tag. It has at least p.Size bytes.
 func (p payload) resultEnd() []byte {
-	unit := shapes[p.Shape]
-	body := strings.Repeat(unit, (p.Size+len(unit)-1)/len(unit))
 	if p.Shape == "rows" {
-		return []byte(`"}],"structuredContent":{"rows":[` + body + tableRow + `]}}`)
+		return []byte(`"}],"structuredContent":{"rows":[` + p.text() + tableRow + `]}}`)
 	}
-	quoted, _ := json.Marshal(body) // a string always encodes
-	return append(quoted[1:], `}]}`...)
+	return []byte(p.quoted()[1:] + `}]}`)
 }
+
+func (p payload) text() string {
+	unit := shapes[p.Shape]
+	return strings.Repeat(unit, (p.Size+len(unit)-1)/len(unit))
+}
+
+func (p payload) quoted() string {
+	quoted, _ := json.Marshal(p.text()) // a string always encodes
+	return string(quoted)
+}
+
+// asUpload returns a payload whose text is in the request, as that of a file to write is.
+func (p payload) asUpload() payload { return payload{Size: 1, upload: p.quoted()} }
