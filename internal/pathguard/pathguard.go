@@ -14,16 +14,16 @@
 package pathguard
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/wire"
 )
 
 // A Guard holds the rules of one run.
@@ -57,33 +57,25 @@ func (e *Error) Error() string {
 
 // CheckArguments judges the JSON arguments of a call to a server.
 func (g Guard) CheckArguments(args json.RawMessage) error {
+	if len(args) > 0 && (!utf8.Valid(args) || !wire.Valid(args)) {
+		return errors.New("the arguments are not JSON")
+	}
 	d := newDisk()
 	c := check{denied: g.Denied, home: g.Home, bases: g.bases(d), anywhere: true, holders: g.Holders, disk: d}
-	tokens := json.NewDecoder(bytes.NewReader(args))
-	tokens.UseNumber()
-	member := ""
-	for {
-		token, err := tokens.Token()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("the arguments are not JSON: %w", err)
-		}
-		text, isString := token.(string)
-		if !isString {
-			continue
-		}
+	parameter := "" // the last name, which also stands for the elements of an array
+	for s := range wire.Scalars(args) {
+		isString := args[s.From] == '"'
 		// Some tools take files as a map, but a parameter may be named like a denied folder.
-		isName := bytes.HasPrefix(bytes.TrimLeft(args[tokens.InputOffset():], " \t\r\n"), []byte(":"))
-		if !isName || strings.ContainsAny(text, `./\`) {
-			if err := c.text(member, text); err != nil {
+		if isString && (!s.IsName || strings.ContainsAny(s.Text, `./\`)) {
+			if err := c.text(parameter, s.Text); err != nil {
 				return err
 			}
 		}
-		if isName {
-			member = text
+		if s.IsName {
+			parameter = s.Text
 		}
 	}
+	return nil
 }
 
 // CheckParameter judges one value for a program that is known to run in dir.

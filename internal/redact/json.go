@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
-	"iter"
 	"slices"
 	"strings"
 
@@ -21,15 +20,15 @@ func (m *Masker) JSON(data json.RawMessage) json.RawMessage {
 	encoder := json.NewEncoder(&masked)
 	encoder.SetEscapeHTML(false)
 	done := 0
-	for s := range scalars(data) {
+	for s := range wire.Scalars(data) {
 		text := m.maskScalar(s)
-		if text == s.text {
+		if text == s.Text {
 			continue
 		}
-		masked.Write(data[done:s.from])
+		masked.Write(data[done:s.From])
 		_ = encoder.Encode(text)          // a string always encodes
 		masked.Truncate(masked.Len() - 1) // the encoder's newline
-		done = s.to
+		done = s.To
 	}
 	if done == 0 {
 		return data
@@ -38,16 +37,16 @@ func (m *Masker) JSON(data json.RawMessage) json.RawMessage {
 	return masked.Bytes()
 }
 
-func (m *Masker) maskScalar(s scalar) string {
-	text := m.value(s.member, s.text)
-	if text == s.text || s.member != "blob" && s.member != "data" {
+func (m *Masker) maskScalar(s wire.Scalar) string {
+	text := m.value(s.Member, s.Text)
+	if text == s.Text || s.Member != "blob" && s.Member != "data" {
 		return text
 	}
-	if s.member == "data" && text == m.mark { // a bare key, which only looks like base64
+	if s.Member == "data" && text == m.mark { // a bare key, which only looks like base64
 		return text
 	}
 	// MCP carries files in these members as base64, which must stay valid.
-	file, err := base64.StdEncoding.DecodeString(s.text)
+	file, err := base64.StdEncoding.DecodeString(s.Text)
 	if err != nil {
 		return text
 	}
@@ -63,41 +62,11 @@ var encodedMarks = binaryForms(ResultMark)
 // HasResultMark reports whether a string of a JSON text holds ResultMark, in any
 // letter case, or in the base64 of a masked file.
 func HasResultMark(data json.RawMessage) bool {
-	for s := range scalars(data) {
-		holds := func(form string) bool { return strings.Contains(s.text, form) }
-		if strings.Contains(strings.ToLower(s.text), resultWord) || slices.ContainsFunc(encodedMarks, holds) {
+	for s := range wire.Scalars(data) {
+		holds := func(form string) bool { return strings.Contains(s.Text, form) }
+		if strings.Contains(strings.ToLower(s.Text), resultWord) || slices.ContainsFunc(encodedMarks, holds) {
 			return true
 		}
 	}
 	return false
-}
-
-// A scalar is a string or a number in a JSON text.
-type scalar struct {
-	from, to int    // where it stands, with its quotes
-	text     string // decoded
-	member   string // the name of the member whose value it is, or ""
-}
-
-// scalars visits the strings and numbers of a valid JSON text. Unlike a decoder,
-// it gives their places, so that the rest of the text can be kept as it is.
-func scalars(data []byte) iter.Seq[scalar] {
-	return func(yield func(scalar) bool) {
-		var last, member string
-		for i := 0; i < len(data); i++ {
-			switch c := data[i]; {
-			case c == ':':
-				member = last
-			case c == ',' || c == '{' || c == '[':
-				member = ""
-			case c == '"' || c == '-' || '0' <= c && c <= '9':
-				end := wire.SkipValue(data, i)
-				last = wire.Text(data[i:end])
-				if !yield(scalar{i, end, last, member}) {
-					return
-				}
-				i = end - 1
-			}
-		}
-	}
 }

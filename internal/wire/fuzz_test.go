@@ -104,6 +104,30 @@ func FuzzString(f *testing.F) {
 	})
 }
 
+// FuzzScalars holds Scalars to the tokens of encoding/json.
+func FuzzScalars(f *testing.F) {
+	addSeeds(f)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var got, want []string
+		for s := range Scalars(data) {
+			got = append(got, s.Text)
+		}
+		if !json.Valid(data) || !utf8.Valid(data) {
+			return
+		}
+		tokens := json.NewDecoder(bytes.NewReader(data))
+		tokens.UseNumber()
+		for token, err := tokens.Token(); err == nil; token, err = tokens.Token() {
+			if value := reflect.ValueOf(token); value.Kind() == reflect.String {
+				want = append(want, value.String())
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	})
+}
+
 // FuzzLines holds the line reader to splitting the whole input, and the id of a skipped message to Parse.
 func FuzzLines(f *testing.F) {
 	addSeeds(f)

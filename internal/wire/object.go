@@ -27,7 +27,7 @@ func members(b []byte, visit func(key, value []byte) bool) {
 		if start >= len(b) {
 			return
 		}
-		if i = SkipValue(b, start); !visit(key, b[start:i:i]) {
+		if i = skipValue(b, start); !visit(key, b[start:i:i]) {
 			return
 		}
 	}
@@ -49,7 +49,7 @@ func Elements(array json.RawMessage) iter.Seq[json.RawMessage] {
 		}
 		for i = skipSpace(array, i+1); i < len(array); i = skipSpace(array, skipSpace(array, i)+1) {
 			start := i
-			if i = SkipValue(array, i); i == start || !yield(array[start:i:i]) {
+			if i = skipValue(array, i); i == start || !yield(array[start:i:i]) {
 				return
 			}
 		}

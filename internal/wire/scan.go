@@ -134,8 +134,8 @@ func checkWord(b []byte, i int, word string) int {
 	return -1
 }
 
-// SkipValue returns the index after the value at i, trusting it to be valid.
-func SkipValue(b []byte, i int) int {
+// skipValue returns the index after the value at i, trusting it to be valid.
+func skipValue(b []byte, i int) int {
 	switch at(b, i) {
 	case '"':
 		return skipString(b, i)
