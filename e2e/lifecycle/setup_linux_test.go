@@ -11,7 +11,7 @@ import (
 const echoServerVariable = "LIFECYCLE_ECHO_SERVER"
 
 // echoServer returns a small program whose "upstream" command serves the tool echo.
-func echoServer(t *testing.T) string {
+func echoServer(t testing.TB) string {
 	if path := os.Getenv(echoServerVariable); path != "" {
 		return path
 	}
