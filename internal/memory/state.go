@@ -37,8 +37,9 @@ func (m *Memory) SetState(ctx context.Context, key, value string) error {
 	}
 	var keys []string
 	err := m.store.Memory().EditFacts(ctx, m.scope, []string{stateKind}, maxStateKeys, func(old []store.Fact) ([]store.Fact, error) {
-		for _, f := range old {
-			keys = append(keys, f.Name)
+		keys = make([]string, len(old))
+		for i, f := range old {
+			keys[i] = f.Name
 		}
 		return []store.Fact{{Kind: stateKind, Name: key, Value: value}}, nil
 	})

@@ -106,7 +106,7 @@ func collectFacts(ctx context.Context, q querier, memory int64, kind string) ([]
 
 // EditFacts gives edit the facts of the named kinds, and stores those that it
 // returns; one with an empty value is deleted. If edit fails, or a kind would then
-// have more than limit facts, nothing changes.
+// have more than limit facts, nothing changes. edit may be called more than once.
 func (tables MemoryTables) EditFacts(ctx context.Context, scope Scope, kinds []string, limit int, edit func([]Fact) ([]Fact, error)) error {
 	return tables.writeMemory(ctx, scope, func(ctx context.Context, q querier, memory int64) error {
 		var old []Fact

@@ -26,6 +26,7 @@ type sqlite struct {
 	pool     *sql.DB
 	readers  *prepared // on pool
 
+	queue writeQueue
 	// writeLock is held while the two fields below are in use.
 	writeLock chan struct{}
 	conn      *sql.Conn
@@ -61,18 +62,18 @@ func (db *sqlite) read(ctx context.Context, do queryFunc) error {
 }
 
 func (db *sqlite) write(ctx context.Context, options txOptions, do queryFunc) error {
-	return db.withWriter(ctx, func() error {
-		if !db.reserve.cover(db.files.walSize.Load()) {
-			return diskFullError(db.files.dir)
-		}
-		return db.transact(context.WithoutCancel(ctx), options, do)
-	})
+	began := time.Now()
+	if db.writeInBatch(ctx, options, do) {
+		return nil
+	}
+	// Alone, it gets its own error, and waits out another process's lock.
+	return db.withWriter(ctx, began, func() error { return db.transact(ctx, options, do) })
 }
 
 // withWriter calls do while it alone uses db.conn. It calls do again while the file
 // is locked, and once more on a full disk if emptying the write-ahead log makes room.
-func (db *sqlite) withWriter(ctx context.Context, do func() error) error {
-	began := time.Now()
+// The wait for a lock counts from began.
+func (db *sqlite) withWriter(ctx context.Context, began time.Time, do func() error) error {
 	select {
 	case db.writeLock <- struct{}{}:
 		defer func() { <-db.writeLock }()
@@ -93,7 +94,12 @@ func (db *sqlite) withWriter(ctx context.Context, do func() error) error {
 	return err
 }
 
+// transact runs one transaction. The caller holds db.writeLock.
 func (db *sqlite) transact(ctx context.Context, options txOptions, do queryFunc) error {
+	if !db.reserve.cover(db.files.walSize.Load()) {
+		return diskFullError(db.files.dir)
+	}
+	ctx = context.WithoutCancel(ctx)
 	if options.sync {
 		// A pragma acts when it is prepared, so these two bypass the cache.
 		if err := exec(ctx, db.conn, `PRAGMA synchronous = FULL`); err != nil {

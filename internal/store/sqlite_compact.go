@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 )
 
 // compact rewrites the database. Nothing less removes every trace of a row:
@@ -15,7 +16,7 @@ func (db *sqlite) compact(ctx context.Context) error {
 	}
 	next := "run `mcp-agent-proxy runs prune` again when there is free space the size of " + db.files.database()
 	var incremental bool
-	err = db.withWriter(ctx, func() error {
+	err = db.withWriter(ctx, time.Now(), func() error {
 		return db.conn.QueryRowContext(ctx, `SELECT auto_vacuum = 2 FROM pragma_auto_vacuum`).Scan(&incremental)
 	})
 	if err != nil {
@@ -37,7 +38,7 @@ func (db *sqlite) compact(ctx context.Context) error {
 // vacuum needs free space the size of the rows that remain.
 func (db *sqlite) vacuum(ctx context.Context) error {
 	// The pragma converts a file that was made without it.
-	err := db.withWriter(ctx, func() error { return exec(ctx, db.conn, `PRAGMA auto_vacuum = INCREMENTAL; VACUUM`) })
+	err := db.withWriter(ctx, time.Now(), func() error { return exec(ctx, db.conn, `PRAGMA auto_vacuum = INCREMENTAL; VACUUM`) })
 	// Even a failed attempt has filled the log.
 	checkpointErr := db.checkpoint(ctx)
 	if err != nil {
@@ -49,7 +50,7 @@ func (db *sqlite) vacuum(ctx context.Context) error {
 // shrink cuts the free pages off the file, in steps so small that the reserve holds one.
 func (db *sqlite) shrink(ctx context.Context) error {
 	for more := true; more; {
-		err := db.withWriter(ctx, func() error {
+		err := db.withWriter(ctx, time.Now(), func() error {
 			// It frees a page for each row that is read.
 			if _, err := collect(ctx, db.conn, func(scanner) (bool, error) { return true, nil }, `PRAGMA incremental_vacuum(24)`); err != nil {
 				return err
@@ -64,7 +65,7 @@ func (db *sqlite) shrink(ctx context.Context) error {
 }
 
 func (db *sqlite) checkpoint(ctx context.Context) error {
-	return db.withWriter(ctx, func() error { return db.emptyWAL(ctx) })
+	return db.withWriter(ctx, time.Now(), func() error { return db.emptyWAL(ctx) })
 }
 
 // emptyWAL copies the write-ahead log into the database, and cuts both files to size.

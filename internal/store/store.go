@@ -1,7 +1,7 @@
 // Package store keeps runs, their journals, budgets and claims, and agents'
 // memory, in SQLite or PostgreSQL. Any number of processes may share one store.
 //
-// Each method is one transaction, unless it says otherwise. A run is written only
+// Each method is atomic, unless it says otherwise. A run is written only
 // under a Fence, so a process that has lost a run cannot touch it again. The store
 // does not read specs, results or journal entries: they are bytes, and come back whole.
 //
@@ -33,7 +33,7 @@ type querier interface {
 }
 
 // A queryFunc is the body of a transaction or a read. It uses the context that it
-// is given. It may be called again after an attempt that changed nothing.
+// is given. It may be called on another goroutine, and again after an attempt that was rolled back.
 type queryFunc func(ctx context.Context, q querier) error
 
 // txOptions tune one write.
