@@ -8,10 +8,11 @@ import (
 )
 
 // stepStart is SQL for the place of a step in run $1's journal. Two parameters say which: the first step
-// from a place on, and how many more to skip. Its list of kinds is that of the index journal_steps.
+// from a place on, and how many more to skip. Its condition on the kind is that of the index journal_steps.
 // Without the cast, SQLite plans the query again for each value.
 func stepStart(from, skip string) string {
-	return `(SELECT seq FROM journal WHERE run = $1 AND seq >= ` + from + ` AND kind IN ('agent.turn', 'agent.step', 'run.outcome')
+	return `(SELECT seq FROM journal WHERE run = $1 AND seq >= ` + from + `
+		AND (kind = 'agent.turn' OR kind = 'agent.step' OR kind = 'run.outcome')
 		ORDER BY seq LIMIT 1 OFFSET CAST(` + skip + ` AS BIGINT))`
 }
 
