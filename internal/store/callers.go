@@ -2,9 +2,7 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
-	"errors"
 	"time"
 
 	"mcp-agent-proxy/internal/task"
@@ -125,7 +123,7 @@ func (table CallerTable) beatsAgain(ctx context.Context, id string, after time.T
 func (table CallerTable) TakeOver(ctx context.Context, from Caller, ticket string) (taken bool, err error) {
 	err = table.store.writeAsHolder(ctx, Lineage{from.Run}.lock(), func(ctx context.Context, q querier) error {
 		taken, err = updated(ctx, q, `UPDATE callers SET ticket = $1, waiter = $2, seen_at = $3
-			WHERE run = $4 AND ticket = $5 AND request <> '' RETURNING run`, ticket, table.store.id, now(), from.Run, from.Ticket)
+			WHERE run = $4 AND ticket = $5 AND request <> ''`, ticket, table.store.id, now(), from.Run, from.Ticket)
 		return err
 	})
 	return taken, err
@@ -142,7 +140,7 @@ func (table CallerTable) MarkAnswered(ctx context.Context, run, ticket string) e
 func (table CallerTable) MarkGone(ctx context.Context, run, ticket, request string, stop bool) error {
 	return table.store.write(ctx, Lineage{run}.lock(), func(ctx context.Context, q querier) error {
 		ours, err := updated(ctx, q, `UPDATE callers SET request = $1, waiter = '', seen_at = $2
-			WHERE run = $3 AND ticket = $4 RETURNING run`, request, now(), run, ticket)
+			WHERE run = $3 AND ticket = $4`, request, now(), run, ticket)
 		if err != nil || !ours || !stop {
 			return err
 		}
@@ -158,7 +156,7 @@ func (table CallerTable) WithTokens(ctx context.Context) ([]Caller, error) {
 // Revoke cancels c's run because its token is gone, unless another token has opened it since.
 func (table CallerTable) Revoke(ctx context.Context, c Caller) error {
 	return table.store.write(ctx, Lineage{c.Run}.lock(), func(ctx context.Context, q querier) error {
-		same, err := updated(ctx, q, `UPDATE callers SET revoked = TRUE WHERE run = $1 AND token = $2 RETURNING run`, c.Run, c.Token)
+		same, err := updated(ctx, q, `UPDATE callers SET revoked = TRUE WHERE run = $1 AND token = $2`, c.Run, c.Token)
 		if err != nil || !same {
 			return err
 		}
@@ -170,13 +168,4 @@ func (table CallerTable) Revoke(ctx context.Context, c Caller) error {
 func (table CallerTable) SetAllowedTools(ctx context.Context, c Caller, tools []string) error {
 	return table.store.write(ctx, Lineage{c.Run}.lock(), statement(
 		`UPDATE callers SET allowed_tools = $1 WHERE run = $2 AND token = $3`, blob(task.Encode(tools)), c.Run, c.Token))
-}
-
-// updated runs an UPDATE that returns one text column, and reports whether it matched a row.
-func updated(ctx context.Context, q querier, query string, args ...any) (bool, error) {
-	err := q.QueryRowContext(ctx, query, args...).Scan(new(string))
-	if errors.Is(err, sql.ErrNoRows) {
-		return false, nil
-	}
-	return err == nil, err
 }

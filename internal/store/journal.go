@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"slices"
 	"time"
 
@@ -19,6 +17,9 @@ type Fence struct {
 	unread  int // messages, as of the last Acquire or Append
 }
 
+// Entries returns the journal's length. It must not overlap an Append.
+func (f *Fence) Entries() int { return f.entries }
+
 // SawMessages reports whether the run had unread messages at the last Acquire or Append. It must not overlap an Append.
 func (f *Fence) SawMessages() bool { return f.unread > 0 }
 
@@ -26,14 +27,7 @@ func (f *Fence) SawMessages() bool { return f.unread > 0 }
 func (f *Fence) check(ctx context.Context, q querier) (reserved reservation, err error) {
 	err = q.QueryRowContext(ctx, `SELECT `+reservationColumns+` FROM runs WHERE id = $1 AND epoch = $2`,
 		f.Lineage.ID(), f.epoch).Scan(&reserved.input, &reserved.output, &reserved.cost)
-	return reserved, noRowsMeansFenced(err)
-}
-
-func noRowsMeansFenced(err error) error {
-	if errors.Is(err, sql.ErrNoRows) {
-		return ErrFenced
-	}
-	return err
+	return reserved, noRowsMeans(ErrFenced, err)
 }
 
 // Append adds entries to the journal and settles the usage that they carry, all
@@ -53,7 +47,7 @@ func (s *Store) Append(ctx context.Context, f *Fence, active time.Duration, entr
 		)
 		if err := q.QueryRowContext(ctx, `SELECT entries, unread, `+reservationColumns+` FROM runs WHERE id = $1 AND epoch = $2`,
 			id, f.epoch).Scan(&length, &unread, &reserved.input, &reserved.output, &reserved.cost); err != nil {
-			return noRowsMeansFenced(err)
+			return noRowsMeans(ErrFenced, err)
 		}
 		if length < f.entries { // the store has been restored from an older copy
 			return ErrFenced

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,11 +64,7 @@ func (s *Store) Open(ctx context.Context, o Opening) error {
 		if o.Opening > 0 {
 			open = reopen
 		}
-		err := open(ctx, q, o)
-		if errors.Is(notFound(err), ErrNotFound) {
-			return ErrRunning
-		}
-		if err != nil {
+		if err := open(ctx, q, o); err != nil {
 			return err
 		}
 		if err := putCaller(ctx, q, o); err != nil {
@@ -102,15 +99,16 @@ func admit(ctx context.Context, q querier, o Opening) error {
 	return nil
 }
 
-// create and reopen return sql.ErrNoRows if another caller was first.
+// create and reopen return ErrRunning if another caller was first.
 
 func create(ctx context.Context, q querier, o Opening) error {
 	l := o.Lineage
-	if err := q.QueryRowContext(ctx, `INSERT INTO runs (id, parent, root, lineage, kind, owner, label, phase, status, holder, attempt, entries, budget, created_at, max_cost, unpriced)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'running', $9, $10, $11, $12, $13, $14, FALSE) ON CONFLICT DO NOTHING RETURNING entries`,
+	created, err := updated(ctx, q, `INSERT INTO runs (id, parent, root, lineage, kind, owner, label, phase, status, holder, attempt, entries, budget, created_at, max_cost, unpriced)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 'running', $9, $10, $11, $12, $13, $14, FALSE) ON CONFLICT DO NOTHING`,
 		l.ID(), l.Parent(), l.Root(), strings.Join(l, " "), o.Kind, blob(o.Owner), blob(o.Label), blob(o.Phase),
-		o.Holder, o.Attempt, len(o.Entries), o.Budget, now(), int64(o.MaxCost)).Scan(new(int)); err != nil {
-		return err
+		o.Holder, o.Attempt, len(o.Entries), o.Budget, now(), int64(o.MaxCost))
+	if !created {
+		return cmp.Or(err, ErrRunning)
 	}
 	if err := insertEntries(ctx, q, l.ID(), 0, o.Entries); err != nil {
 		return err
@@ -122,7 +120,7 @@ func reopen(ctx context.Context, q querier, o Opening) error {
 	id := o.Lineage.ID()
 	entries, err := emptyInbox(ctx, q, o)
 	if err != nil {
-		return err
+		return noRowsMeans(ErrRunning, err)
 	}
 	var length int
 	if err := q.QueryRowContext(ctx, `UPDATE runs SET status = 'running', opening = opening + 1, cancel = FALSE, started_at = 0, ended_at = 0,
@@ -130,7 +128,7 @@ func reopen(ctx context.Context, q querier, o Opening) error {
 		max_cost = $9, unread = 0, inbox_closed = FALSE, retry_at = 0
 		WHERE id = $7 AND opening = $8 AND status <> 'running' RETURNING entries`,
 		o.Holder, o.Attempt, o.Budget, blob(o.Label), blob(o.Phase), len(entries), id, o.Opening, int64(o.MaxCost)).Scan(&length); err != nil {
-		return err
+		return noRowsMeans(ErrRunning, err)
 	}
 	if err := insertEntries(ctx, q, id, length-len(entries), entries); err != nil {
 		return err
@@ -164,7 +162,7 @@ func (s *Store) Acquire(ctx context.Context, r Run, holder string, parent *Fence
 			WHERE id = $3 AND opening = $4 AND status = 'running' RETURNING epoch, entries, unread, `+reservationColumns,
 			holder, now(), r.ID, r.Opening).Scan(&f.epoch, &f.entries, &f.unread, &reserved.input, &reserved.output, &reserved.cost)
 		if err != nil {
-			return noRowsMeansFenced(err)
+			return noRowsMeans(ErrFenced, err)
 		}
 		return settle(ctx, q, r.Lineage, reserved, reserved.inFull())
 	})

@@ -65,7 +65,7 @@ func (s *Store) Receive(ctx context.Context, f *Fence, after int64, last bool) (
 	err = s.write(ctx, f.Lineage.lock(), func(ctx context.Context, q querier) error {
 		unread, err := column[int](q.QueryRowContext(ctx, `SELECT unread FROM runs WHERE id = $1 AND epoch = $2`, id, f.epoch))
 		if err != nil {
-			return noRowsMeansFenced(err)
+			return noRowsMeans(ErrFenced, err)
 		}
 		if messages, err = lastMessages(ctx, q, id, unread); err != nil {
 			return err

@@ -109,13 +109,9 @@ func (s *Store) deleteHidden(ctx context.Context) error {
 }
 
 func (s *Store) repeatUntilNoRows(ctx context.Context, query string, args ...any) error {
-	for affected := int64(1); affected > 0; {
-		err := s.write(ctx, txOptions{}, func(ctx context.Context, q querier) error {
-			result, err := q.ExecContext(ctx, query, args...)
-			if err != nil {
-				return err
-			}
-			affected, err = result.RowsAffected()
+	for more := true; more; {
+		err := s.write(ctx, txOptions{}, func(ctx context.Context, q querier) (err error) {
+			more, err = updated(ctx, q, query, args...)
 			return err
 		})
 		if err != nil {

@@ -2,7 +2,9 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
+	"errors"
 	"time"
 )
 
@@ -13,6 +15,24 @@ func statement(query string, args ...any) queryFunc {
 
 func exec(ctx context.Context, q querier, query string, args ...any) error {
 	_, err := q.ExecContext(ctx, query, args...)
+	return err
+}
+
+// updated runs a statement, and reports whether it changed a row.
+func updated(ctx context.Context, q querier, query string, args ...any) (bool, error) {
+	result, err := q.ExecContext(ctx, query, args...)
+	if err != nil {
+		return false, err
+	}
+	rows, err := result.RowsAffected()
+	return rows > 0, err
+}
+
+// noRowsMeans returns meaning if a query has found no row, and otherwise its error.
+func noRowsMeans(meaning, err error) error {
+	if errors.Is(err, sql.ErrNoRows) {
+		return meaning
+	}
 	return err
 }
 

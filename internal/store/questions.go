@@ -41,7 +41,7 @@ func (tables QuestionTables) Ask(ctx context.Context, f *Fence, a Asking) (state
 		var opening int
 		err := q.QueryRowContext(ctx, `SELECT opening FROM runs WHERE id = $1 AND epoch = $2`, f.Lineage.ID(), f.epoch).Scan(&opening)
 		if err != nil {
-			return noRowsMeansFenced(err)
+			return noRowsMeans(ErrFenced, err)
 		}
 		err = exec(ctx, q, `INSERT INTO questions (id, run, opening, epoch, body, asked_at, expires_at, state)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, 'open')
@@ -144,7 +144,7 @@ func (tables QuestionTables) Answer(ctx context.Context, question OpenQuestion, 
 	options.sync = true
 	return tables.store.write(ctx, options, func(ctx context.Context, q querier) error {
 		first, err := updated(ctx, q, `UPDATE questions SET state = 'answered', answer = $2
-			WHERE id IN (SELECT q.id`+fromOpenQuestions+` AND q.id = $3) RETURNING id`, now(), answer, question.ID)
+			WHERE id IN (SELECT q.id`+fromOpenQuestions+` AND q.id = $3)`, now(), answer, question.ID)
 		if err != nil {
 			return err
 		}

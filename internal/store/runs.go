@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -112,12 +111,7 @@ func moment(ms int64) time.Time {
 	return time.UnixMilli(ms)
 }
 
-func notFound(err error) error {
-	if errors.Is(err, sql.ErrNoRows) {
-		return ErrNotFound
-	}
-	return err
-}
+func notFound(err error) error { return noRowsMeans(ErrNotFound, err) }
 
 func getRun(ctx context.Context, q querier, id string) (Run, error) {
 	return scanRun(q.QueryRowContext(ctx, selectRun+`WHERE id = $1`, id))
