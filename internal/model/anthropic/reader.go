@@ -11,45 +11,12 @@ import (
 	"mcp-agent-proxy/internal/wire"
 )
 
-// An event is one event of a stream, or the whole message from a server that does not stream.
-type event struct {
-	Type         string          `json:"type"`
-	Index        int64           `json:"index"`
-	ContentBlock json.RawMessage `json:"content_block"`
-	Delta        delta           `json:"delta"`
-	Usage        json.RawMessage `json:"usage"`
-	Error        json.RawMessage `json:"error"`
-	Message      struct {
-		Usage json.RawMessage `json:"usage"`
-	} `json:"message"`
-
-	// A whole message has these.
-	Content []json.RawMessage `json:"content"`
-	stop
-}
-
-type delta struct {
-	Text        string `json:"text"`
-	Thinking    string `json:"thinking"`
-	Signature   string `json:"signature"`
-	PartialJSON string `json:"partial_json"`
-	stop
-}
-
-type stop struct {
-	Reason  string `json:"stop_reason"`
-	Details struct {
-		Explanation string `json:"explanation"`
-		Category    string `json:"category"`
-	} `json:"stop_details"`
-}
-
 type reader struct {
 	parts   []*part
 	open    map[int64]*part  // by the stream's index
 	counts  map[string]int64 // of tokens, by their key in "usage"
 	cost    *task.USD
-	stop    stop
+	stop    json.RawMessage // the object that has stop_reason and stop_details
 	ended   bool
 	failure json.RawMessage
 }
@@ -62,38 +29,49 @@ type part struct {
 	text, thinking, signature, input strings.Builder
 }
 
-func (r *reader) Read(data json.RawMessage) bool {
-	var e event
-	adapter.Decode(data, &e)
-	switch e.Type {
+func (p *part) add(delta json.RawMessage) {
+	for name, value := range wire.Members(delta) {
+		switch name {
+		case "text":
+			p.text.WriteString(wire.String(value))
+		case "thinking":
+			p.thinking.WriteString(wire.String(value))
+		case "signature":
+			p.signature.WriteString(wire.String(value))
+		case "partial_json":
+			p.input.WriteString(wire.String(value))
+		}
+	}
+}
+
+// Read looks only at the members that an event's type has, since a reply has an event for every few tokens.
+func (r *reader) Read(event json.RawMessage) bool {
+	switch wire.String(wire.Get(event, "type")) {
 	case "message_start":
-		r.count(e.Message.Usage)
+		r.count(wire.Get(event, "message", "usage"))
 	case "content_block_start":
-		p := &part{start: e.ContentBlock}
+		p := &part{start: wire.Get(event, "content_block")}
 		r.parts = append(r.parts, p)
-		r.open[e.Index] = p
+		r.open[adapter.Count(wire.Get(event, "index"))] = p
 	case "content_block_delta":
-		if p := r.open[e.Index]; p != nil {
-			p.text.WriteString(e.Delta.Text)
-			p.thinking.WriteString(e.Delta.Thinking)
-			p.signature.WriteString(e.Delta.Signature)
-			p.input.WriteString(e.Delta.PartialJSON)
+		if p := r.open[adapter.Count(wire.Get(event, "index"))]; p != nil {
+			p.add(wire.Get(event, "delta"))
 		}
 	case "message_delta":
-		r.stop = e.Delta.stop
-		r.count(e.Usage)
+		r.stop = wire.Get(event, "delta")
+		r.count(wire.Get(event, "usage"))
 	case "message_stop":
 		r.ended = true
-	case "message":
-		for _, whole := range e.Content {
-			r.parts = append(r.parts, &part{start: whole})
+	case "message": // whole, from a server that does not stream
+		for block := range wire.Elements(wire.Get(event, "content")) {
+			r.parts = append(r.parts, &part{start: block})
 		}
-		r.stop = e.stop
-		r.count(e.Usage)
+		r.stop = event
+		r.count(wire.Get(event, "usage"))
 		r.ended = true
 	default:
-		if !wire.IsNull(e.Error) {
-			r.failure = data
+		if !wire.IsNull(wire.Get(event, "error")) {
+			r.failure = event
 		}
 	}
 	return r.ended || r.failure != nil
@@ -107,7 +85,9 @@ func (r *reader) count(usage json.RawMessage) {
 	}
 }
 
-func (r *reader) Ended() bool { return r.stop.Reason != "" }
+func (r *reader) stopReason() string { return wire.String(wire.Get(r.stop, "stop_reason")) }
+
+func (r *reader) Ended() bool { return r.stopReason() != "" }
 
 // Failure has no usage, since the totals of a broken stream are not final.
 func (r *reader) Failure() (json.RawMessage, *model.Usage) { return r.failure, nil }
@@ -126,9 +106,10 @@ func (r *reader) Turn(c *adapter.Conversation) (*model.Turn, any) {
 			Cost:              r.cost,
 		}
 	}
-	turn.Stop, turn.Detail = adapter.Stop(r.stop.Reason)
+	turn.Stop, turn.Detail = adapter.Stop(r.stopReason())
 	if turn.Stop == model.Refused {
-		turn.Detail = cmp.Or(r.stop.Details.Explanation, r.stop.Details.Category)
+		details := wire.Get(r.stop, "stop_details")
+		turn.Detail = cmp.Or(wire.String(wire.Get(details, "explanation")), wire.String(wire.Get(details, "category")))
 	}
 	native := []any{}
 	for _, p := range r.parts {
