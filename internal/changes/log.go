@@ -68,11 +68,18 @@ func (l Log) editFor(ctx context.Context, d Delta) (store.FullEdit, error) {
 	if !ours || !leadsTo(last, d.Before.ID) {
 		return l.newEdit(d), nil
 	}
-	contents, err := l.Store.Edits().Contents(ctx, last.Seq)
-	edit := l.newEdit(Delta{Path: d.Path, Before: Version{last.Before, contents.Before}, After: d.After})
+	first := Version{ID: last.Before}
+	if first.exists() {
+		contents, err := l.Store.Edits().Contents(ctx, last.Seq)
+		if err != nil {
+			return store.FullEdit{}, err
+		}
+		first.Data = contents.Before
+	}
+	edit := l.newEdit(Delta{Path: d.Path, Before: first, After: d.After})
 	edit.Seq = last.Seq
 	edit.Previous = d.Before.ID
-	return edit, err
+	return edit, nil
 }
 
 func (l Log) newEdit(d Delta) store.FullEdit {
