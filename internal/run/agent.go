@@ -26,9 +26,6 @@ type briefingFunc = func(context.Context) (string, error)
 
 // runAgent drives an agent, in the workspace or in its worktree.
 func runAgent(ctx context.Context, r *activeRun, with adapters) *record.Result {
-	if r.top() {
-		defer r.from.steps.flush()
-	}
 	work := func(root string) *record.Result { return runAgentAt(ctx, r, with, root) }
 	if r.spec.Tree != nil {
 		return inWorktree(ctx, r, work)

@@ -32,6 +32,7 @@ type children struct {
 	lease   *lease
 	totals  *totals
 	turn    *semaphore.Weighted
+	events  *eventFeed
 }
 
 // childID is the same for the same request of a run, on every attempt.
@@ -109,7 +110,7 @@ func (c *children) AwaitClaims(ctx context.Context, child store.Run, behind func
 
 func (c *children) Run(ctx context.Context, child store.Run) *record.Result {
 	res, err := c.placement.runTask(ctx, jobOf(child), func(ctx context.Context) (*record.Result, error) {
-		return c.driveHere(ctx, child, inherited{})
+		return c.driveHere(ctx, child, nil)
 	})
 	if err != nil {
 		return record.Failed(err)
@@ -125,9 +126,9 @@ func (c *children) Result(ctx context.Context, id string) (*record.Result, error
 
 func (c *children) Stop(tasks []store.Run) { c.placement.stopTasks(c.lease, tasks) }
 
-// driveHere drives a child in this process, to its end.
-func (c *children) driveHere(ctx context.Context, child store.Run, from inherited) (*record.Result, error) {
-	from.session, from.parent, from.budgetTurn = sameSession(c.session), c.lease.fence, c.turn
+// driveHere drives a child in this process, to its end. pause may be nil.
+func (c *children) driveHere(ctx context.Context, child store.Run, pause <-chan struct{}) (*record.Result, error) {
+	from := inherited{session: sameSession(c.session), parent: c.lease.fence, pause: pause, budgetTurn: c.turn, events: c.events}
 	res, err := c.drive(ctx, jobOf(child), from)
 	if res != nil || err != nil {
 		return res, err

@@ -13,32 +13,24 @@ import (
 // batchEventsFor keeps a flood of events from costing a write and a read each.
 const batchEventsFor = 25 * time.Millisecond
 
-// progress publishes one run's events, through the store, to whoever waits for its top-level run.
+// progress tells of one run, to whoever waits for its top-level run.
 type progress struct {
-	store   *store.Store
-	watcher *watcher
-	ctx     context.Context
-	config  func() *config.Config
+	feed    *eventFeed
 	lineage store.Lineage
 	label   string
-	steps   *eventBatch // nil if nobody is shown the run's steps
 }
 
-// announce publishes events at once. They are not worth waiting for a store that is down.
-func (p *progress) announce(events ...task.Event) {
-	masked := make([]task.Event, len(events))
-	for i, event := range events {
-		event.Message = p.config().Redact(event.Message)
-		masked[i] = event
-	}
-	if p.store.AddEvents(p.ctx, p.lineage, masked...) == nil {
-		p.watcher.notify(store.Run{ID: p.lineage.Root(), Status: task.Running})
+// announce publishes an event: at once if reports show it too, and otherwise in a moment.
+func (p *progress) announce(event task.Event) {
+	p.feed.add(event)
+	if event.IsNotable() {
+		p.feed.flush()
 	}
 }
 
 // step publishes an event of an agent's loop, in a moment.
 func (p *progress) step(event task.Event) {
-	if p.steps == nil {
+	if !p.feed.showsSteps {
 		return
 	}
 	event.RunID = p.lineage.ID()
@@ -46,33 +38,45 @@ func (p *progress) step(event task.Event) {
 		event.Label = p.label
 		event.Message = p.label + ": " + event.Message
 	}
-	p.steps.add(event)
+	p.feed.add(event)
 }
 
-// An eventBatch gathers the events of an agent and its delegates, so that those in quick succession share a transaction.
-type eventBatch struct {
-	publish func(...task.Event)
+// An eventFeed stores the events of a run and of those that it drives in this process,
+// in order. Those in quick succession share a transaction.
+type eventFeed struct {
+	store   *store.Store
+	watcher *watcher
+	ctx     context.Context
+	config  func() *config.Config
+	lineage store.Lineage
+	// showsSteps is set for a top-level agent. A workflow reports only its tasks' starts and ends.
+	showsSteps bool
 
-	mu     sync.Mutex // held across publish, to keep their order
-	events []task.Event
-	due    *time.Timer // set while there are events
+	mu      sync.Mutex // held across a write, to keep the order
+	pending []task.Event
+	due     *time.Timer // set while events are pending
 }
 
-func (b *eventBatch) add(event task.Event) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.events = append(b.events, event)
-	if b.due == nil {
-		b.due = time.AfterFunc(batchEventsFor, b.flush)
+func (f *eventFeed) add(event task.Event) {
+	event.Message = f.config().Redact(event.Message)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.pending = append(f.pending, event)
+	if f.due == nil {
+		f.due = time.AfterFunc(batchEventsFor, f.flush)
 	}
 }
 
-func (b *eventBatch) flush() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.due != nil {
-		b.due.Stop()
-		b.publish(b.events...)
-		b.events, b.due = nil, nil
+// flush stores the pending events. They are not worth waiting for a store that is down.
+func (f *eventFeed) flush() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.due == nil {
+		return
 	}
+	f.due.Stop()
+	if f.store.AddEvents(f.ctx, f.lineage, f.pending...) == nil {
+		f.watcher.notify(store.Run{ID: f.lineage.Root(), Status: task.Running})
+	}
+	f.pending, f.due = nil, nil
 }

@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -75,6 +76,10 @@ func (p *project) Folders(path string) []string {
 		if !filepath.IsLocal(rel) {
 			rel, _ = filepath.Rel(p.files.Original, path)
 		}
+	}
+	// Most paths name a file, and the library would judge the right to read it only to find that out.
+	if info, err := os.Lstat(filepath.Join(p.files.Original, rel)); err == nil && info.Mode().IsRegular() {
+		rel = filepath.Dir(rel)
 	}
 	return p.library.Folders(filepath.ToSlash(rel))
 }

@@ -43,8 +43,8 @@ type inherited struct {
 	pause <-chan struct{}
 	// budgetTurn lines up the model calls that wait for room in the same budget.
 	budgetTurn *semaphore.Weighted
-	// steps is set under a top-level agent. A workflow reports only its tasks' starts and ends.
-	steps *eventBatch
+	// events is the feed of a parent in this process.
+	events *eventFeed
 }
 
 // sameSession is for a run whose launcher or parent holds the session meanwhile.
@@ -119,6 +119,9 @@ func (rn *runner) drive(ctx context.Context, job Job, from inherited) (res *reco
 	r.recoverChanges(r.lease.ctx)
 	res = rn.attempt(r)
 	leave()
+	if from.events == nil { // the feed is its own
+		r.progress.feed.flush()
+	}
 	if r.lease.passedOn() && res.Status.IsError() {
 		return nil, context.Cause(r.lease.ctx)
 	}
@@ -150,11 +153,13 @@ func (rn *runner) acquire(ctx context.Context, job Job, parent *store.Fence) (*a
 	if err != nil {
 		return nil, err
 	}
-	history, err := rn.store.Journal(ctx, job.ID)
-	if err != nil {
-		return nil, err
+	got := &acquired{row: row, spec: s, fence: fence}
+	if fence.Entries() > 0 {
+		if got.history, err = rn.store.Journal(ctx, job.ID); err != nil {
+			return nil, err
+		}
 	}
-	return &acquired{row: row, spec: s, fence: fence, history: history}, nil
+	return got, nil
 }
 
 // activate makes the parts of a run.
@@ -162,20 +167,25 @@ func (rn *runner) activate(ctx context.Context, got *acquired, from inherited) *
 	row, s, site := got.row, got.spec, rn.placement.site()
 	top := row.Lineage.Parent() == ""
 	session := from.session(row.Owner, s)
-	log := rn.log.With(zap.String("run", row.Lineage.Root()))
+	log := rn.log.WithLazy(zap.String("run", row.Lineage.Root()))
 	if row.Kind == spec.Agent {
-		log = log.With(zap.String("agent", cmp.Or(s.AgentID, row.ID)))
+		log = log.WithLazy(zap.String("agent", cmp.Or(s.AgentID, row.ID)))
 	}
 	lease := newLease(ctx, rn.life.grace, row, got.fence)
 	totals := &totals{process: rn.counters}
-	progress := &progress{store: rn.store, watcher: rn.watcher, ctx: rn.life.grace, config: session.Config, lineage: row.Lineage, label: row.Label}
 	if from.budgetTurn == nil {
 		from.budgetTurn = semaphore.NewWeighted(1)
 	}
-	if top && row.Kind == spec.Agent {
-		from.steps = &eventBatch{publish: progress.announce}
+	if from.events == nil {
+		from.events = &eventFeed{
+			store:      rn.store,
+			watcher:    rn.watcher,
+			ctx:        rn.life.grace,
+			config:     session.Config,
+			lineage:    row.Lineage,
+			showsSteps: top && row.Kind == spec.Agent,
+		}
 	}
-	progress.steps = from.steps
 
 	return &activeRun{
 		row:      row,
@@ -189,7 +199,7 @@ func (rn *runner) activate(ctx context.Context, got *acquired, from inherited) *
 		access:   accessFor(session, s, top),
 		lease:    lease,
 		totals:   totals,
-		progress: progress,
+		progress: &progress{feed: from.events, lineage: row.Lineage, label: row.Label},
 		journal:  &journal{store: rn.store, lease: lease, totals: totals, log: log},
 		budget: &budget{
 			store:      rn.store,
@@ -210,6 +220,7 @@ func (rn *runner) activate(ctx context.Context, got *acquired, from inherited) *
 			lease:     lease,
 			totals:    totals,
 			turn:      from.budgetTurn,
+			events:    from.events,
 		},
 	}
 }

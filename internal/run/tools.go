@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/confine"
@@ -21,20 +22,28 @@ import (
 
 // folderTools returns the file and git tools of a folder, its shell, and the config's commands.
 func folderTools(cfg *config.Config, f workspace.Folder) []task.Func {
-	tools := slices.Concat(f.ReadTools(), f.WriteTools(), []task.Func{f.ShellTool()})
+	return slices.Concat(f.ReadTools(), f.WriteTools(), []task.Func{f.ShellTool()}, commandTools(cfg, f))
+}
+
+func commandTools(cfg *config.Config, f workspace.Folder) (tools []task.Func) {
 	for _, name := range slices.Sorted(maps.Keys(cfg.Commands)) {
 		tools = append(tools, f.CommandTool(name, cfg.Commands[name]))
 	}
 	return tools
 }
 
+// standardTools describes the built-in tools that do not depend on the config. All runs share the list.
+var standardTools = sync.OnceValue(func() []grant.Tool {
+	inner := append(new(memory.Memory).Tools(), task.Func{Tool: delegateDefinition, Kind: grant.Inner}, askUserTool(nil), skillTool(nil, workspace.Folder{}))
+	return gateway.Describe(append(folderTools(new(config.Config), workspace.Folder{}), inner...))
+})
+
 // accessFor returns what the run s may use of a session's servers.
 func accessFor(session *gateway.Session, s *spec.Spec, top bool) *gateway.Access {
-	// These are only described, never called.
-	builtIn := slices.Concat(folderTools(session.Config(), workspace.Folder{}), new(memory.Memory).Tools(), []task.Func{delegateTool(nil), askUserTool(nil), skillTool(nil, workspace.Folder{})})
+	commands := gateway.Describe(commandTools(session.Config(), workspace.Folder{}))
 	return session.Access(gateway.Run{
 		Rights:    s.Rights,
-		BuiltIn:   gateway.Describe(builtIn),
+		BuiltIn:   append(slices.Clip(standardTools()), commands...),
 		Workspace: s.Workspace,
 		Top:       top,
 		Terminal:  s.Terminal,

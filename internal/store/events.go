@@ -16,8 +16,7 @@ type Event struct {
 func (s *Store) AddEvents(ctx context.Context, l Lineage, events ...task.Event) error {
 	return s.write(ctx, l.lock(), func(ctx context.Context, q querier) error {
 		for _, e := range events {
-			notable := e.Kind == task.LogEvent || e.Kind == task.TaskEvent && e.Status.IsError()
-			if err := exec(ctx, q, `INSERT INTO events (root, data, notable) VALUES ($1, $2, $3)`, l.Root(), blob(task.Encode(e)), notable); err != nil {
+			if err := exec(ctx, q, `INSERT INTO events (root, data, notable) VALUES ($1, $2, $3)`, l.Root(), blob(task.Encode(e)), e.IsNotable()); err != nil {
 				return err
 			}
 		}

@@ -132,6 +132,9 @@ type Event struct {
 	RunID   string    `json:"run_id,omitempty"`
 }
 
+// IsNotable reports whether e is a log or a failure, which a run's report shows.
+func (e Event) IsNotable() bool { return e.Kind == LogEvent || e.Kind == TaskEvent && e.Status.IsError() }
+
 // String renders e as one message for a person.
 func (e Event) String() string {
 	switch {

@@ -33,7 +33,7 @@ type driver struct {
 	saved    func(name string) (string, error)
 	fileOf   func(tool string, args json.RawMessage) string
 	replayed func(ctx context.Context, tool string, args json.RawMessage, res task.ToolResult)
-	announce func(...task.Event)
+	announce func(task.Event)
 
 	past     *history
 	requests *requests

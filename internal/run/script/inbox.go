@@ -13,7 +13,7 @@ import (
 // The limits on a script's tasks and live calls bound it.
 type inbox struct {
 	journal  Journal
-	announce func(...task.Event)
+	announce func(task.Event)
 	admitted atomic.Int64 // the id of the last admitted request
 	posted   chan struct{}
 
@@ -21,7 +21,7 @@ type inbox struct {
 	outcomes []outcomeRecord
 }
 
-func newInbox(journal Journal, announce func(...task.Event)) *inbox {
+func newInbox(journal Journal, announce func(task.Event)) *inbox {
 	return &inbox{journal: journal, announce: announce, posted: make(chan struct{}, 1)}
 }
 
@@ -38,8 +38,8 @@ func (b *inbox) post(o outcomeRecord, end task.Completion, events ...task.Event)
 	e := entry(outcomeKind, o)
 	e.Step = true
 	_ = b.journal.Write(e)
-	if len(events) > 0 {
-		b.announce(events...)
+	for _, event := range events {
+		b.announce(event)
 	}
 	b.outcomes = append(b.outcomes, o)
 	wait.Wake(b.posted)

@@ -50,8 +50,8 @@ type Attempt struct {
 	FileOf func(tool string, args json.RawMessage) string
 	// Replayed is told of each tool result that the journal gives in place of a call.
 	Replayed func(ctx context.Context, tool string, args json.RawMessage, res task.ToolResult)
-	// AddEvents publishes progress.
-	Announce func(...task.Event)
+	// Announce publishes progress.
+	Announce func(task.Event)
 
 	// Once Pause is closed, Leave is called at a moment when no change is under way. Pause may be nil.
 	Pause <-chan struct{}

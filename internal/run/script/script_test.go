@@ -67,7 +67,7 @@ func attempt(t *testing.T, number int, source string, history []task.Entry, tool
 		Notes:     new(record.Notes),
 		Replayed:  func(context.Context, string, json.RawMessage, task.ToolResult) {},
 		FileOf:    func(string, json.RawMessage) string { return "" },
-		Announce:  func(...task.Event) {},
+		Announce:  func(task.Event) {},
 		Suspended: func() bool { return true },
 	})
 	return res, journal.entries

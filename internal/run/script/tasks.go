@@ -17,7 +17,7 @@ type taskRunner struct {
 	slots    int
 	children Tasks
 	budget   Budget
-	announce func(...task.Event)
+	announce func(task.Event)
 	work     *workGroup
 	inbox    *inbox
 
