@@ -233,6 +233,54 @@ func TestWaitingSpendsNoWallTime(t *testing.T) {
 	}
 }
 
+func TestWorkflowsClockGoesOnWhileSomethingWorks(t *testing.T) {
+	t.Parallel()
+	books := newLedger(t)
+	books.offer("hang", &mcp.ToolAnnotations{ReadOnlyHint: true}, func(context.Context, gjson.Result) string {
+		<-t.Context().Done()
+		return ""
+	})
+	args := harness.M{"asks": orders(`ask_user {"question":"Well?"}`), "works": orders("l__hang {}")}
+	lab := unattendedLab(t, harness.Scenario, books.permissive())
+	lab.Session = lab.Connect()
+	for _, script := range []string{
+		`await Promise.all([ask("Well?"), tools.l__hang({})])`,
+		`await Promise.all([ask("Well?"), task({prompt: args.works})])`,
+		`await Promise.all([task({prompt: args.asks}), task({prompt: args.works})])`,
+	} {
+		run := lab.Finish("run_workflow", harness.M{"script": script, "args": args, "allowed_tools": []string{"ask_user", "l__hang"}, "wall_time_secs": 2})
+		lab.expect(run, "failed", "wall_time_secs (2)")
+	}
+}
+
+func TestWorkflowsClockStopsWhileAllOfItWaits(t *testing.T) {
+	t.Parallel()
+	const thinking = time.Second
+	var user person
+	user.will(func(context.Context, string) *mcp.ElicitResult {
+		time.Sleep(thinking)
+		return &mcp.ElicitResult{Action: "decline"}
+	})
+	lab := user.joins(unattendedLab(t, harness.Scenario, harness.M{
+		"mcpServers": harness.M{"db": confirmingServer(t, wire.LatestLegacy)},
+		"runs":       harness.M{"allowedTools": []string{"*"}},
+		"limits":     harness.M{"maxLiveTasks": 1},
+	}), wire.LatestLegacy)
+	for _, script := range []string{
+		`await ask("Well?")`,
+		`await tools.db__drop({})`,
+		`await Promise.all([task({prompt: args}), task({prompt: "wait for a slot"})])`,
+	} {
+		began := time.Now()
+		run := lab.expect(lab.Finish("run_workflow", harness.M{
+			"script": script, "args": orders(`ask_user {"question":"Well?"}`), "allowed_tools": []string{"ask_user", "db__drop"},
+		}), "completed")
+		if ms, most := run.Get("duration_ms").Int(), (time.Since(began)-thinking).Milliseconds()+1; ms > most {
+			t.Errorf("%s was active for %d ms, of %d that were left to it", script, ms, most)
+		}
+	}
+}
+
 // confirmingServer has the tool drop, which asks whether it should, in the way of a protocol's era.
 func confirmingServer(t *testing.T, protocol string) harness.M {
 	form := &mcp.ElicitParams{Message: "Drop the table?", RequestedSchema: harness.M{

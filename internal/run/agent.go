@@ -124,7 +124,7 @@ func runLoop(ctx context.Context, r *activeRun, with adapters, tools *gateway.To
 			return tool == delegateDefinition.Name && delegateOnlyReads(r, tools.List(), args)
 		},
 		OnUnknownTool: func(name string) { triedToRun = triedToRun || runsPrograms(name) },
-		Deadline:      r.lease.deadline,
+		Deadline:      r.lease.clock.deadline,
 		Pause:         r.from.pause,
 		Progress:      r.progress.step,
 		Log:           r.log,

@@ -47,8 +47,9 @@ func (a *asker) subject() string {
 
 // ask is a question.Asker.
 func (a *asker) ask(ctx context.Context, key string, q question.Question) (question.Answer, error) {
-	if q.Kind == question.Server { // leaving would cut the server's call short
-		return a.askUntil(ctx, key, q, nil)
+	if q.Kind == question.Server {
+		defer a.lease.clock.suspendCall()()
+		return a.askUntil(ctx, key, q, nil) // leaving would cut the server's call short
 	}
 	return a.askUntil(ctx, key, q, a.pause)
 }
@@ -85,7 +86,9 @@ func (a *asker) askUntil(ctx context.Context, key string, q question.Question, p
 
 // await waits until a question has been answered or has expired.
 func (a *asker) await(ctx context.Context, id string, pause <-chan struct{}) (state store.QuestionState, err error) {
-	defer a.lease.waits.Begin()()
+	if a.row.Kind == spec.Agent { // a script may have other work
+		defer a.lease.clock.hold()()
+	}
 	if a.activity != nil {
 		defer a.activity.Pause()()
 	}
@@ -118,25 +121,6 @@ func (a *asker) await(ctx context.Context, id string, pause <-chan struct{}) (st
 func (a *asker) withdraw(id string) {
 	if a.lease.ctx.Err() == nil {
 		_ = a.lease.write(func(ctx context.Context) error { return a.store.Questions().Withdraw(ctx, a.lease.fence, id) }) // or it expires
-	}
-}
-
-// holdClockForTasks keeps the run's clock still while a run beneath it waits for a person, in whichever process.
-func (a *asker) holdClockForTasks() (stop func()) {
-	var release func() // set while the clock is held
-	seen := func(open []string) {
-		switch {
-		case len(open) > 0 && release == nil:
-			release = a.lease.waits.Begin()
-		case len(open) == 0 && release != nil:
-			release()
-			release = nil
-		}
-	}
-	stopWatching := a.watcher.watchQuestions(a.row.ID, seen)
-	return func() {
-		stopWatching()
-		seen(nil)
 	}
 }
 

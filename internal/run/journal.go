@@ -67,7 +67,7 @@ func (j *journal) Write(entries ...task.Entry) error {
 	defer j.mu.Unlock()
 	j.pending = append(j.pending, entries...)
 	err := j.lease.write(func(ctx context.Context) error {
-		return j.store.Append(ctx, j.lease.fence, j.lease.active(), j.pending...)
+		return j.store.Append(ctx, j.lease.fence, j.lease.clock.active(), j.pending...)
 	})
 	if err == nil || errors.Is(err, store.ErrFenced) {
 		j.pending = nil

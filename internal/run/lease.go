@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"mcp-agent-proxy/internal/run/record"
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
-	"mcp-agent-proxy/internal/wait"
 )
 
 // ErrQueued means that a run cannot be driven yet, since others hold its claims or its budget.
@@ -30,16 +28,12 @@ type lease struct {
 	grace context.Context
 	fence *store.Fence
 
-	opening      int
-	before       time.Duration    // active time from earlier leases
-	deadline     func() time.Time // of the wall time; set with began
-	waits        *wait.Pauses     // for a person; they are no active time
-	began        time.Time        // zero until the run's work begins
-	waitedBefore time.Duration    // of waits, before began
+	opening int
+	clock   *clock
 }
 
 func newLease(ctx, grace context.Context, row store.Run, fence *store.Fence) *lease {
-	l := &lease{grace: grace, fence: fence, opening: row.Opening, before: row.Active, waits: new(wait.Pauses)}
+	l := &lease{grace: grace, fence: fence, opening: row.Opening, clock: &clock{before: row.Active}}
 	l.ctx, l.stop = context.WithCancelCause(ctx)
 	return l
 }
@@ -76,24 +70,4 @@ func (l *lease) suspended() bool { return l.passedOn() || l.stoppedBy(errShutdow
 // wind up. One that has its answer is, even if it is suspended at that moment.
 func (l *lease) mayWindUp(status task.Status) bool {
 	return !l.stoppedBy(store.ErrFenced) && (!l.suspended() || !status.IsError())
-}
-
-// begin starts the clock, and stops the run with overtime once it has been active for limit.
-func (l *lease) begin(limit time.Duration, overtime error) (end func()) {
-	l.began, l.waitedBefore = time.Now(), l.waits.Total()
-	l.deadline = l.waits.Delaying(l.began.Add(limit - l.before - l.waitedBefore))
-	inTime, cancel := wait.WithMovingDeadline(context.Background(), l.deadline, overtime)
-	stop := context.AfterFunc(inTime, func() { l.stop(overtime) })
-	return func() {
-		stop()
-		cancel()
-	}
-}
-
-// active is the run's time so far.
-func (l *lease) active() time.Duration {
-	if l.began.IsZero() {
-		return l.before
-	}
-	return l.before + time.Since(l.began) - (l.waits.Total() - l.waitedBefore)
 }

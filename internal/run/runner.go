@@ -239,8 +239,9 @@ func (rn *runner) attempt(r *activeRun) (res *record.Result) {
 		res = record.Failed(err)
 		res.Refused = errors.Is(err, errRefused)
 	} else {
-		defer r.lease.begin(time.Duration(wallTime)*time.Second+r.spec.TimeUsed, errOvertime)()
-		defer r.asker.holdClockForTasks()()
+		limit := time.Duration(wallTime)*time.Second + r.spec.TimeUsed
+		defer r.lease.clock.start(limit, func() { r.lease.stop(errOvertime) })()
+		defer r.lease.clock.holdWhileWaiting(rn.watcher, r.row.ID)()
 		if r.spec.Script != nil {
 			res = runWorkflow(ctx, r)
 		} else {
@@ -317,7 +318,7 @@ func (rn *runner) finish(r *activeRun, res *record.Result) (*record.Result, erro
 		res.StoppedBy = r.budget.stoppedBy()
 	}
 	res.Error = r.session.Config().Redact(res.Error)
-	ending := store.Ending{Status: res.Status, Error: res.Error, Result: task.Encode(res), Active: r.lease.active()}
+	ending := store.Ending{Status: res.Status, Error: res.Error, Result: task.Encode(res), Active: r.lease.clock.active()}
 	if r.spec.OwnsWorktree() && res.Status != task.Interrupted {
 		ending.Branch = task.Encode(res.Branch) // null withdraws an earlier attempt's
 	}

@@ -45,6 +45,7 @@ func runWorkflow(ctx context.Context, r *activeRun) *record.Result {
 		FileOf:    files.FileOf,
 		Replayed:  files.NoteReplayed,
 		Announce:  r.progress.announce,
+		BeginCall: r.lease.clock.beginCall,
 		Pause:     r.from.pause,
 		Leave:     func() { r.lease.stop(errPaused) },
 		Suspended: r.lease.suspended,

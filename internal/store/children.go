@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"mcp-agent-proxy/internal/task"
@@ -21,6 +22,14 @@ func (s *Store) ChildrenInPhase(ctx context.Context, id, phase string, skip, lim
 	return list(ctx, s, s.orphans.scanRun, selectRun+`WHERE id IN (
 		SELECT id FROM runs WHERE `+ofParent+` AND phase = $2 ORDER BY created_at, id LIMIT CAST($3 AS BIGINT) OFFSET CAST($4 AS BIGINT)
 	) ORDER BY created_at, id`, id, blob(phase), limit, skip)
+}
+
+// StartedChildren lists the children of the given runs that are running, and no longer queued.
+func (s *Store) StartedChildren(ctx context.Context, parents []string) ([]Lineage, error) {
+	return list(ctx, s, func(row scanner) (Lineage, error) {
+		lineage, err := column[string](row)
+		return strings.Fields(lineage), err
+	}, `SELECT lineage FROM runs WHERE parent IN (SELECT value FROM `+s.listTable("$1")+`) AND status = 'running' AND started_at > 0`, jsonList(parents))
 }
 
 // A ChildCount counts the children of a run that have one status, and were last opened by one attempt.

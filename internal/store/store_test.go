@@ -377,6 +377,7 @@ func TestEverydayQueriesPassOverEndedRuns(t *testing.T) {
 	check(t, s.Finish(ctx, start(t, s, opening(s, nil, 0)), Ending{Status: task.Completed}))
 	check(t, s.Reap(ctx))
 	must(s.TopRuns(ctx, RunFilter{Owner: new("someone")}, 1))
+	must(s.StartedChildren(ctx, []string{"some run"}))
 
 	db, checked := s.db.(*sqlite), 0
 	for _, cache := range []*prepared{db.readers, db.writer} {
@@ -399,8 +400,8 @@ func TestEverydayQueriesPassOverEndedRuns(t *testing.T) {
 			}
 		}
 	}
-	if checked != 4 {
-		t.Errorf("%d queries were checked, want 4", checked)
+	if checked != 5 {
+		t.Errorf("%d queries were checked, want 5", checked)
 	}
 }
 

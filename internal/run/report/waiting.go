@@ -36,7 +36,7 @@ func addQuestions(ctx context.Context, db *store.Store, r *Report, who grant.Cal
 	if more := total - len(open); more > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("%d more questions are open", more))
 	}
-	r.DurationMS = row.Active.Milliseconds() // its clock stands still
+	r.DurationMS = row.Active.Milliseconds() // the time since its start would include the wait
 	return nil
 }
 

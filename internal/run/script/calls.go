@@ -22,13 +22,14 @@ const maxLiveCalls = 32
 
 // A callRunner carries out a script's tool calls and merges.
 type callRunner struct {
-	tools    Tools
-	onBranch BranchTools
-	branches Branches
-	ask      question.Asker
-	journal  Journal
-	work     *workGroup
-	inbox    *inbox
+	tools     Tools
+	onBranch  BranchTools
+	branches  Branches
+	ask       question.Asker
+	beginCall func() (end func())
+	journal   Journal
+	work      *workGroup
+	inbox     *inbox
 
 	slots    *semaphore.Weighted // of maxLiveCalls
 	underWay *semaphore.Weighted // each call holds one, and a pause takes all
@@ -36,15 +37,16 @@ type callRunner struct {
 
 func newCallRunner(a Attempt, work *workGroup, inbox *inbox) *callRunner {
 	return &callRunner{
-		tools:    a.Tools,
-		onBranch: a.OnBranch,
-		branches: a.Branches,
-		ask:      a.Ask,
-		journal:  a.Journal,
-		work:     work,
-		inbox:    inbox,
-		slots:    semaphore.NewWeighted(maxLiveCalls),
-		underWay: semaphore.NewWeighted(math.MaxInt64),
+		tools:     a.Tools,
+		onBranch:  a.OnBranch,
+		branches:  a.Branches,
+		ask:       a.Ask,
+		beginCall: a.BeginCall,
+		journal:   a.Journal,
+		work:      work,
+		inbox:     inbox,
+		slots:     semaphore.NewWeighted(maxLiveCalls),
+		underWay:  semaphore.NewWeighted(math.MaxInt64),
 	}
 }
 
@@ -121,6 +123,7 @@ func (c *callRunner) start(r request, prepare func(context.Context), do func(con
 			return
 		}
 		defer c.underWay.Release(1)
+		defer c.beginCall()()
 		began := time.Now()
 		o := outcomeRecord{request: r, holdsCall: true}
 		err := do(ctx, &o)

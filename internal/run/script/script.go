@@ -52,6 +52,8 @@ type Attempt struct {
 	Replayed func(ctx context.Context, tool string, args json.RawMessage, res task.ToolResult)
 	// Announce publishes progress.
 	Announce func(task.Event)
+	// BeginCall is told of each tool call and merge, which keeps the run's clock going until end is called.
+	BeginCall func() (end func())
 
 	// Once Pause is closed, Leave is called at a moment when no change is under way. Pause may be nil.
 	Pause <-chan struct{}

@@ -68,6 +68,7 @@ func attempt(t *testing.T, number int, source string, history []task.Entry, tool
 		Replayed:  func(context.Context, string, json.RawMessage, task.ToolResult) {},
 		FileOf:    func(string, json.RawMessage) string { return "" },
 		Announce:  func(task.Event) {},
+		BeginCall: func() func() { return func() {} },
 		Suspended: func() bool { return true },
 	})
 	return res, journal.entries
