@@ -35,6 +35,8 @@ type sqlite struct {
 	releaseMachine func()
 	lockOwner      lockOwner
 	waiting        atomic.Int32                // operations that have found the file locked
+	writes         atomic.Int32                // that are under way, or queued
+	refused        atomic.Bool                 // the last transaction found the file locked
 	holderLock     atomic.Pointer[flock.Flock] // nil before markAlive
 	heartbeat      heartbeatFile
 }
@@ -63,6 +65,8 @@ func (db *sqlite) read(ctx context.Context, do queryFunc) error {
 
 func (db *sqlite) write(ctx context.Context, options txOptions, do queryFunc) error {
 	began := time.Now()
+	db.writes.Add(1)
+	defer db.writes.Add(-1)
 	if db.writeInBatch(ctx, options, do) {
 		return nil
 	}
@@ -107,7 +111,9 @@ func (db *sqlite) transact(ctx context.Context, options txOptions, do queryFunc)
 		}
 		defer func() { _ = exec(ctx, db.conn, `PRAGMA synchronous = NORMAL`) }()
 	}
-	if err := exec(ctx, db.writer, `BEGIN IMMEDIATE`); err != nil {
+	err := exec(ctx, db.writer, `BEGIN IMMEDIATE`)
+	db.refused.Store(isLocked(err))
+	if err != nil {
 		return err
 	}
 	committed := false
@@ -119,7 +125,7 @@ func (db *sqlite) transact(ctx context.Context, options txOptions, do queryFunc)
 	if err := do(ctx, db.writer); err != nil {
 		return err
 	}
-	err := exec(ctx, db.writer, `COMMIT`)
+	err = exec(ctx, db.writer, `COMMIT`)
 	committed = err == nil
 	return err
 }
@@ -145,7 +151,8 @@ func (db *sqlite) retryWhileLocked(ctx context.Context, began time.Time, try fun
 }
 
 func (db *sqlite) blocked() error {
-	if db.waiting.Load() == 0 {
+	// When one write gives up, those behind it wait for the same lock, before any has tried it.
+	if db.waiting.Load() == 0 && (db.writes.Load() == 0 || !db.refused.Load()) {
 		return nil
 	}
 	return lockedError(db.lockOwner.pid(db.files.shm()))

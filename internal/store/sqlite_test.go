@@ -69,6 +69,29 @@ func TestWaitForTheWriteLockEndsWithItsContext(t *testing.T) {
 	}
 }
 
+func TestWriteNamesTheLockThatAnEarlierOneGaveUpOn(t *testing.T) {
+	dir := t.TempDir()
+	holder, s := New("", dir), New("", dir)
+	defer func() { _ = errors.Join(holder.Close(), s.Close()) }()
+	f := start(t, s, opening(s, nil, 0))
+	defer holdWriteLock(t, holder)()
+
+	ctx, cancel := context.WithCancel(t.Context())
+	first := make(chan error)
+	go func() { first <- s.Append(ctx, f, 0) }()
+	testenv.Eventually(t, "the write to find the lock held", func() bool { return s.Blocked() != nil })
+	cancel()
+	<-first
+	if err := s.Blocked(); err != nil {
+		t.Errorf("with no write waiting: %v", err)
+	}
+	for range 10 { // its context may end the wait at any of several points
+		if err := s.Append(ctx, f, 0); !errors.Is(err, ErrUnavailable) {
+			t.Fatalf("got %v", err)
+		}
+	}
+}
+
 func TestOrphanThatCouldNotBeReleasedCanBeResumed(t *testing.T) {
 	dir, ctx := t.TempDir(), t.Context()
 	dead, holder, s := New("", dir), New("", dir), New("", dir)
