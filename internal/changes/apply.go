@@ -60,34 +60,53 @@ func (l Log) Apply(ctx context.Context, repo *git.Repo, branch task.Branch) ([]t
 		return nil, err
 	}
 	defer preview.Close()
-	deltas, err := deltasOf(dir, preview)
-	if err != nil || len(deltas) == 0 {
+	var plan plan
+	defer plan.close()
+	if err := plan.addPreview(dir, preview); err != nil || len(plan.steps) == 0 {
 		return nil, err
 	}
 
 	// Recorded first, so that what a killed process has written can be undone.
-	edits := make([]store.FullEdit, len(deltas))
-	done := make([]task.Change, len(deltas))
-	for i, d := range deltas {
-		edits[i] = l.newEdit(d)
-		edits[i].Branch = branch.Name
-		done[i] = edits[i].Change
-	}
-	if err := l.Store.Edits().Save(ctx, l.Workspace, edits...); err != nil {
-		return nil, err
-	}
+	recorded, err := l.recordPlan(ctx, &plan, branch.Name)
 	ctx = context.WithoutCancel(ctx)
-	if err := writeAll(dir, deltas); err != nil {
-		return nil, errors.Join(err, l.withdraw(ctx, edits))
+	if err == nil {
+		err = plan.write(dir)
 	}
-	return done, l.Store.Edits().MarkApplied(ctx, l.Run.Root(), branch.Name, tip)
+	if err != nil {
+		return nil, errors.Join(err, l.withdraw(ctx, plan.steps[:recorded]))
+	}
+	return plan.changes(), l.Store.Edits().MarkApplied(ctx, l.Run.Root(), branch.Name, tip)
 }
 
-// withdraw marks as undone the edits that have just been saved.
-func (l Log) withdraw(ctx context.Context, saved []store.FullEdit) error {
+// recordPlan stores a plan's steps as edits from a branch, a batch at a time. It returns how many it has stored.
+func (l Log) recordPlan(ctx context.Context, p *plan, branch string) (recorded int, err error) {
+	var batch []store.FullEdit
+	var size int64
+	for i, s := range p.steps {
+		d, err := p.deltaOf(s)
+		if err != nil {
+			return recorded, err
+		}
+		edit := l.newEdit(d)
+		edit.Branch = branch
+		batch = append(batch, edit)
+		size += s.before + s.after
+		if size < batchBytes && i < len(p.steps)-1 {
+			continue
+		}
+		if err := l.Store.Edits().Save(ctx, l.Workspace, batch...); err != nil {
+			return recorded, err
+		}
+		recorded, batch, size = i+1, nil, 0
+	}
+	return recorded, nil
+}
+
+// withdraw marks as undone the edits that have just been stored for steps.
+func (l Log) withdraw(ctx context.Context, steps []step) error {
 	var edits []store.Edit
-	for _, e := range saved {
-		last, err := l.Store.Edits().Last(ctx, l.Run.Root(), e.Path)
+	for _, s := range steps {
+		last, err := l.Store.Edits().Last(ctx, l.Run.Root(), s.delta.Path)
 		if err != nil {
 			return err
 		}
@@ -96,29 +115,27 @@ func (l Log) withdraw(ctx context.Context, saved []store.FullEdit) error {
 	return l.Store.Edits().MarkUndone(ctx, edits, true)
 }
 
-// deltasOf returns what would make the workspace in dir like a preview, or a *Refusal.
-func deltasOf(dir string, preview *git.Preview) (deltas []Delta, err error) {
-	var refusal Refusal
+// addPreview adds what would make the workspace in dir like a preview, or returns a *Refusal.
+func (p *plan) addPreview(dir string, preview *git.Preview) error {
 	for _, path := range preview.Conflicts {
-		refusal.Obstacles = append(refusal.Obstacles, Obstacle{path, "the branch's changes conflict with yours"})
+		p.refuse(path, "the branch's changes conflict with yours")
 	}
 	for _, path := range preview.Paths {
 		now, nowErr := readVersion(filepath.Join(dir, path))
 		before, beforeErr := readVersion(filepath.Join(preview.Before, path))
 		after, afterErr := readVersion(filepath.Join(preview.After, path))
 		if err := errors.Join(nowErr, beforeErr, afterErr); err != nil {
-			return nil, err
+			return err
 		}
 		target, obstacle := adapt(now, before, after)
 		if obstacle != "" {
-			refusal.Obstacles = append(refusal.Obstacles, Obstacle{path, obstacle})
+			p.refuse(path, obstacle)
 		}
-		deltas = append(deltas, Delta{Path: path, Before: now, After: target})
+		if err := p.add(Delta{Path: path, Before: now, After: target}); err != nil {
+			return err
+		}
 	}
-	if len(refusal.Obstacles) > 0 {
-		return nil, &refusal
-	}
-	return deltas, nil
+	return p.refusal()
 }
 
 // adapt does to the file on the disk what git's merge did to its own idea of it. The

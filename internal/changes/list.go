@@ -63,8 +63,17 @@ func (l Log) count(ctx context.Context, s span) (task.Change, error) {
 	if s.first.Seq == s.last.Seq {
 		return s.first.Change, nil
 	}
+	key := spanKey{s.first.Seq, s.last.Seq, s.first.Before, s.last.After}
+	if count, ok := spanCounts.get(key); ok {
+		return count, nil
+	}
 	d, err := l.delta(ctx, s)
-	return d.count(), err
+	if err != nil {
+		return task.Change{}, err
+	}
+	count := d.count()
+	spanCounts.put(key, count)
+	return count, nil
 }
 
 // Deltas returns what the run did to a file. There are several if someone else changed it in between.

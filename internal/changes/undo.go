@@ -11,27 +11,6 @@ import (
 	"mcp-agent-proxy/internal/task"
 )
 
-// tooLarge is the obstacle of a file past MaxFileBytes.
-var tooLarge = fmt.Sprintf("it is larger than %d MiB", MaxFileBytes>>20)
-
-// A Refusal names the files that stand in the way. Nothing has been changed.
-type Refusal struct{ Obstacles []Obstacle }
-
-// An Obstacle is a file that cannot be written, and why.
-type Obstacle struct{ Path, Why string }
-
-func (r *Refusal) Error() string {
-	const most = 50
-	lines := []string{"nothing was changed, because of these files:"}
-	for _, o := range r.Obstacles[:min(len(r.Obstacles), most)] {
-		lines = append(lines, quotePath(o.Path)+": "+o.Why)
-	}
-	if more := len(r.Obstacles) - most; more > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(lines, "\n  ")
-}
-
 // Undo puts back the files that the run, or applying its branches, has changed, other than
 // the files and folders in except. It returns what it did, or a *Refusal.
 func (l Log) Undo(ctx context.Context, except []string) ([]task.Change, error) {
@@ -87,8 +66,8 @@ func (l Log) travel(ctx context.Context, edits []store.Edit, to direction) ([]ta
 	if err != nil {
 		return nil, fmt.Errorf("open the run's workspace: %w", err)
 	}
-	var deltas []Delta
-	var refusal Refusal
+	var plan plan
+	defer plan.close()
 	for _, edits := range byFile(edits) {
 		path := edits[0].Path
 		if len(spansOf(edits)) == 0 {
@@ -101,22 +80,24 @@ func (l Log) travel(ctx context.Context, edits []store.Edit, to direction) ([]ta
 		target, obstacle, err := to(ctx, edits, now)
 		switch {
 		case err != nil:
-			return nil, err
 		case obstacle != "":
-			refusal.Obstacles = append(refusal.Obstacles, Obstacle{path, obstacle})
+			plan.refuse(path, obstacle)
 		case target.ID == now.ID:
 		case !target.kept():
-			refusal.Obstacles = append(refusal.Obstacles, Obstacle{path, "no copy of it was kept, since it is past the limits on size"})
+			plan.refuse(path, "no copy of it was kept, since it is past the limits on size")
 		case !now.kept(): // it may be the only copy, as after a move
-			refusal.Obstacles = append(refusal.Obstacles, Obstacle{path, tooLarge + ", so it could not be brought back"})
+			plan.refuse(path, tooLarge+", so it could not be brought back")
 		default:
-			deltas = append(deltas, Delta{Path: path, Before: now, After: target})
+			err = plan.add(Delta{Path: path, Before: now, After: target})
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
-	if len(refusal.Obstacles) > 0 {
-		return nil, &refusal
+	if err := plan.refusal(); err != nil {
+		return nil, err
 	}
-	return countAll(deltas), writeAll(dir, deltas)
+	return plan.changes(), plan.write(dir)
 }
 
 // backward finds the version from before the edits. The file may be part of the way there already.
@@ -162,14 +143,6 @@ func (l Log) forward(ctx context.Context, edits []store.Edit, now Version) (targ
 	}
 	d, err := l.delta(ctx, last)
 	return d.After, "", err
-}
-
-func countAll(deltas []Delta) []task.Change {
-	counts := make([]task.Change, len(deltas))
-	for i, d := range deltas {
-		counts[i] = d.count()
-	}
-	return counts
 }
 
 // covers reports whether path is one of places, or lies below one. "." is the whole workspace.

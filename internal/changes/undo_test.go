@@ -62,6 +62,8 @@ func TestTasksThatWriteOneFileInTurnMakeOneChange(t *testing.T) {
 	second.write("a", "3\n")
 	second.write("restored", "1\n")
 	l.wantChanges("a (+1 -1)")
+	second.write("a", "3\n4\n")
+	l.wantChanges("a (+2 -1)")
 	l.wantRefusal(first.tryUndo, "a: it has been edited since")
 	l.sh("echo user >> restored")
 	l.undo()

@@ -1,6 +1,7 @@
 package changes
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -93,7 +94,9 @@ func readExactly(path string, info fs.FileInfo) ([]byte, error) {
 	if !os.SameFile(info, opened) {
 		return nil, fmt.Errorf("%s was replaced while it was read", path)
 	}
-	return io.ReadAll(io.LimitReader(file, MaxFileBytes))
+	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	_, err = data.ReadFrom(io.LimitReader(file, MaxFileBytes))
+	return data.Bytes(), err
 }
 
 // A stamp tells, without reading a file, whether it may have changed.

@@ -19,8 +19,8 @@ type writer struct {
 	root      *os.Root // the checkout, or else the workspace
 }
 
-// writeAll makes every change or, after a failure, takes back those that it has made.
-func writeAll(workspace string, deltas []Delta) error {
+// write makes every change or, after a failure, takes back those that it has made.
+func (p *plan) write(workspace string) error {
 	root, err := os.OpenRoot(cmp.Or(git.Top(workspace), workspace))
 	if err != nil {
 		return err
@@ -29,27 +29,35 @@ func writeAll(workspace string, deltas []Delta) error {
 	w := writer{workspace, root}
 
 	// Deletions come first, since a folder may have to make way for a file, or a file for a folder.
-	var deletions, writes []Delta
-	for _, d := range deltas {
-		if d.After.exists() {
-			writes = append(writes, d)
+	var deletions, writes []step
+	for _, s := range p.steps {
+		if s.delta.After.exists() {
+			writes = append(writes, s)
 		} else {
-			deletions = append(deletions, d)
+			deletions = append(deletions, s)
 		}
 	}
 	ordered := slices.Concat(deletions, writes)
-	for i, d := range ordered {
-		if err := w.write(d); err != nil {
-			return w.takeBack(ordered[:i], Obstacle{d.Path, err.Error()})
+	for i, s := range ordered {
+		d, err := p.deltaOf(s)
+		if err == nil {
+			err = w.write(d)
+		}
+		if err != nil {
+			return p.takeBack(w, ordered[:i], Obstacle{d.Path, err.Error()})
 		}
 	}
 	return nil
 }
 
-func (w writer) takeBack(made []Delta, cause Obstacle) error {
+func (p *plan) takeBack(w writer, made []step, cause Obstacle) error {
 	var errs []error
-	for _, d := range slices.Backward(made) {
-		if err := w.write(Delta{Path: d.Path, Before: d.After, After: d.Before}); err != nil {
+	for _, s := range slices.Backward(made) {
+		d, err := p.deltaOf(s)
+		if err == nil {
+			err = w.write(Delta{Path: d.Path, Before: d.After, After: d.Before})
+		}
+		if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", d.Path, err))
 		}
 	}
