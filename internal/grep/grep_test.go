@@ -52,6 +52,7 @@ func checkAgrees(t *testing.T, expression, content string, context int) {
 var expressions = []string{
 	"", "^$", "needle", "(?i)NEEDLE", "(?i)ask", "(?i)été", "été", `\bfunc \w+\(`, "^func|end$", `(ask|needle)s? \d+`, `[A-Z]{3}\d`,
 	`\Bee`, `a.*k$`, `[^ -~]`, "\ufffd", `(a|b)*a(a|b){12}$`, `x?`, `\s$`, `(?i)数据 a`,
+	`\p{Han}+ \pL`, `(?i)[à-ê]t|[j-l]$`, `^.{3}$`, `\b\PL\b`,
 }
 
 func TestScanAgreesWithRegexp(t *testing.T) {
@@ -79,6 +80,28 @@ func TestScanAgreesWithRegexp(t *testing.T) {
 	for context := range 4 {
 		checkAgrees(t, "ask", sparse.String(), context)
 		checkAgrees(t, "needle$", sparse.String()+strings.Repeat("-", 3*blockBytes)+"needle", context)
+	}
+}
+
+func TestLocate(t *testing.T) {
+	long := strings.Repeat("é-", 1000)
+	for _, c := range []struct {
+		expression, line string
+		want             int
+	}{
+		{`\d+`, long + "123" + long + "4", len(long)},
+		{`\d$`, long + "1" + long + "4", 2*len(long) + 1},
+		{`<.*>`, long + "<" + long + ">", len(long)},
+		{`^`, long, 0},
+		{`\d`, long, -1},
+	} {
+		pattern, err := Compile(c.expression)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := pattern.NewScanner(0).Locate([]byte(c.line), 100); got != c.want {
+			t.Errorf("%s is at %d, want %d", c.expression, got, c.want)
+		}
 	}
 }
 

@@ -2,7 +2,7 @@
 //
 // A line matches exactly if package regexp says so. That is too slow to ask of
 // every line of a large tree, so two steps come before it: a search for text that
-// every match must hold, and an automaton that decides lines of ASCII by itself.
+// every match must hold, and an automaton that decides most lines by itself.
 package grep
 
 import (
@@ -41,14 +41,6 @@ func Compile(expression string) (*Pattern, error) {
 		return nil, err
 	}
 	return &Pattern{regexp: compiled, program: program, needles: needlesOf(tree)}, nil
-}
-
-// Index returns where the first match in line starts, or -1.
-func (p *Pattern) Index(line []byte) int {
-	if at := p.regexp.FindIndex(line); at != nil {
-		return at[0]
-	}
-	return -1
 }
 
 func spansLines(re *syntax.Regexp) bool {

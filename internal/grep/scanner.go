@@ -130,10 +130,29 @@ func (s *Scanner) nextCandidate(block []byte, from int) int {
 }
 
 func (s *Scanner) matches(line []byte) bool {
-	if end := s.automaton.run(line); end != undecided {
-		return end == matched
+	if result, _ := s.automaton.run(line); result != undecided {
+		return result == matched
 	}
 	return s.pattern.regexp.Match(line)
+}
+
+// Locate returns where an early match in line starts, or -1. To be quick in a very long
+// line, it looks only at the last reach bytes of the match that ends first, if it can.
+func (s *Scanner) Locate(line []byte, reach int) int {
+	result, end := s.automaton.run(line)
+	if result == unmatched {
+		return -1
+	}
+	if result == matched {
+		from := max(0, end-reach)
+		if at := s.pattern.regexp.FindIndex(line[from:min(end+1, len(line))]); at != nil {
+			return from + at[0]
+		}
+	}
+	if at := s.pattern.regexp.FindIndex(line); at != nil {
+		return at[0]
+	}
+	return -1
 }
 
 // lineAt returns the line that begins at start, without its end, and where the next begins.

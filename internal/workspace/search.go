@@ -217,15 +217,18 @@ func compilePattern(a searchArgs) (*grep.Pattern, error) {
 	return pattern, nil
 }
 
-// excerptBytes is the most that a model is shown of a line that it did not ask to read.
-const excerptBytes = 400
+const (
+	// excerptBytes is the most that a model is shown of a line that it did not ask to read.
+	excerptBytes = 400
+	excerptLead  = 100 // of them before a match
+)
 
 // excerpt returns a line or, of a long one, the part around an index.
 func excerpt(line []byte, at int) string {
 	if len(line) <= excerptBytes {
 		return string(line)
 	}
-	from := max(0, min(at-excerptBytes/4, len(line)-excerptBytes))
+	from := max(0, min(at-excerptLead, len(line)-excerptBytes))
 	part := strings.ToValidUTF8(string(line[from:from+excerptBytes]), "")
 	if from > 0 {
 		part = "…" + part

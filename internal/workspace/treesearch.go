@@ -154,7 +154,7 @@ func (s *treeSearch) searchFile(ctx context.Context, scanner *grep.Scanner, b *b
 		if line.Matches {
 			b.matches++
 		}
-		text := s.textOf(line)
+		text := s.textOf(scanner, line)
 		b.size += len(found.path) + len(text)
 		found.lines = append(found.lines, foundLine{Path: found.path, Line: line.Number, Text: text, matches: line.Matches})
 	})
@@ -163,9 +163,9 @@ func (s *treeSearch) searchFile(ctx context.Context, scanner *grep.Scanner, b *b
 }
 
 // textOf gives a script the whole line, and a model the part of a long one that matches.
-func (s *treeSearch) textOf(line grep.Line) string {
+func (s *treeSearch) textOf(scanner *grep.Scanner, line grep.Line) string {
 	if s.view.folder.ForScript || len(line.Text) <= excerptBytes {
 		return string(line.Text)
 	}
-	return excerpt(line.Text, s.pattern.Index(line.Text))
+	return excerpt(line.Text, scanner.Locate(line.Text, excerptBytes-excerptLead))
 }
