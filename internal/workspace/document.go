@@ -30,18 +30,13 @@ func parseDocument(data []byte) (document, error) {
 	if err != nil || text.IsBinary(decoded) {
 		return document{}, grep.ErrBinary
 	}
-	d.text = string(decoded)
-	again, err := d.encode(d.text)
-	if err != nil || !bytes.Equal(again, data) {
+	if !bytes.Equal(text.Encode(d.encoding, decoded), data) {
 		return document{}, errors.New("its bytes do not agree with its byte-order mark, so saving it would damage it")
 	}
+	d.text = string(decoded)
 	d.lineEnds = lineEndsOf(d.text)
 	d.foreign = !utf8.ValidString(d.text) || isISO2022(d.text)
 	return d, nil
-}
-
-func (d document) encode(content string) ([]byte, error) {
-	return d.encoding.NewEncoder().Bytes([]byte(content))
 }
 
 var errForeign = errors.New("it is not UTF-8, so only its ASCII parts can be changed safely, with edit_file and ASCII text; to change more, convert it to UTF-8")
@@ -94,13 +89,15 @@ func (d document) replace(old, replacement string, all bool) (edited string, cou
 // cutShown splits text after n bytes, counting "\r\n" as one.
 func cutShown(text string, n int) (before, after string) {
 	i := 0
-	for range n {
-		if strings.HasPrefix(text[i:], "\r\n") {
-			i++
+	for n > 0 {
+		pair := strings.Index(text[i:min(i+n+1, len(text))], "\r\n")
+		if pair < 0 {
+			break
 		}
-		i++
+		i += pair + len("\r\n")
+		n -= pair + 1
 	}
-	return text[:i], text[i:]
+	return text[:i+n], text[i+n:]
 }
 
 // mayBeOneCharacter reports whether some encoding has these two bytes in one character. In

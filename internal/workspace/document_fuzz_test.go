@@ -3,6 +3,8 @@ package workspace
 import (
 	"bytes"
 	"testing"
+
+	"mcp-agent-proxy/internal/text"
 )
 
 func FuzzADocumentIsSavedAsItWasRead(f *testing.F) {
@@ -20,8 +22,8 @@ func FuzzADocumentIsSavedAsItWasRead(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if saved, err := d.encode(content); err != nil || !bytes.Equal(saved, data) {
-			t.Errorf("%q was saved as %q, %v", data, saved, err)
+		if saved := text.Encode(d.encoding, []byte(content)); !bytes.Equal(saved, data) {
+			t.Errorf("%q was saved as %q", data, saved)
 		}
 	})
 }

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/text/encoding/simplifiedchinese"
 	"golang.org/x/text/encoding/traditionalchinese"
 	"golang.org/x/text/encoding/unicode"
+
+	"mcp-agent-proxy/internal/text"
 )
 
 // An edit of a file in a real encoding must do what the same edit does to its real text.
@@ -47,9 +49,9 @@ func TestEditChangesOnlyWhatItNames(t *testing.T) {
 			}
 			var made, refused int
 			for range 2000 {
-				text := pick(test.letters, 1) + " " + pick(test.letters+ascii, 12)
+				original := pick(test.letters, 1) + " " + pick(test.letters+ascii, 12)
 				old := pick(ascii, 1+random.IntN(2))
-				data, err := test.encoding.NewEncoder().Bytes([]byte(text))
+				data, err := test.encoding.NewEncoder().Bytes([]byte(original))
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -63,10 +65,10 @@ func TestEditChangesOnlyWhatItNames(t *testing.T) {
 					continue
 				}
 				made++
-				saved, _ := doc.encode(edited)
+				saved := text.Encode(doc.encoding, []byte(edited))
 				got, _ := test.encoding.NewDecoder().Bytes(saved)
-				if want := strings.ReplaceAll(text, old, "/"); string(got) != want {
-					t.Fatalf("replacing %q in %q gave %q, want %q", old, text, got, want)
+				if want := strings.ReplaceAll(original, old, "/"); string(got) != want {
+					t.Fatalf("replacing %q in %q gave %q, want %q", old, original, got, want)
 				}
 			}
 			if made == 0 && test.encoding != japanese.ISO2022JP {
@@ -95,7 +97,7 @@ func TestRewriteKeepsEachLinesEnd(t *testing.T) {
 			t.Fatal(err)
 		}
 		content, err := doc.rewrite(test.content)
-		got, _ := doc.encode(content)
+		got := text.Encode(doc.encoding, []byte(content))
 		if string(got) != test.want {
 			t.Errorf("%s: got %q, %v; want %q", test.name, got, err, test.want)
 		}

@@ -1,15 +1,17 @@
 package workspace
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
 	"sync"
+
+	"mcp-agent-proxy/internal/text"
 )
 
 // changing makes each read, check and replacement of a file one step. Agents
@@ -62,12 +64,12 @@ func (v *view) load(rel string) (original, error) {
 	case info.Mode().Perm()&0o222 == 0:
 		return original{}, errors.New("it is marked read-only")
 	}
-	data, err := io.ReadAll(file)
-	if err != nil {
+	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	if _, err := data.ReadFrom(file); err != nil {
 		return original{}, err
 	}
-	doc, err := parseDocument(data)
-	return original{rel, doc, versionOf(data), info}, err
+	doc, err := parseDocument(data.Bytes())
+	return original{rel, doc, versionOf(data.Bytes()), info}, err
 }
 
 // save replaces a file in one step, keeping its encoding and mode, and returns its new version.
@@ -76,10 +78,7 @@ func (v *view) save(old original, content string) (version string, err error) {
 	if err := v.reads.checkCopy(old.doc.text, content); err != nil {
 		return "", err
 	}
-	data, err := old.doc.encode(content)
-	if err != nil {
-		return "", err
-	}
+	data := text.Encode(old.doc.encoding, []byte(content))
 	if err := v.taskDir().RecordWrite(old.rel); err != nil {
 		return "", err
 	}

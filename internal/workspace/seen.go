@@ -38,14 +38,17 @@ func fileVersion(file io.ReaderAt, info fs.FileInfo) (string, error) {
 	if info.Size() > maxFileBytes {
 		return fmt.Sprint(info.Size(), "@", info.ModTime().UnixNano()), nil
 	}
-	data, err := io.ReadAll(io.NewSectionReader(file, 0, maxFileBytes))
-	return versionOf(data), err
+	hash := sha256.New()
+	_, err := io.Copy(hash, io.NewSectionReader(file, 0, maxFileBytes))
+	return versionFromSum(hash.Sum(nil)), err
 }
 
 func versionOf(data []byte) string {
 	sum := sha256.Sum256(data)
-	return fmt.Sprintf("%x", sum[:12])
+	return versionFromSum(sum[:])
 }
+
+func versionFromSum(sum []byte) string { return fmt.Sprintf("%x", sum[:12]) }
 
 // A reading is what the caller has seen of one version of a file. Its stamp is
 // the version, followed by the part as JSON unless the caller has seen it all.
