@@ -26,6 +26,8 @@ type toolTimer struct {
 	proxy *harness.Session
 	calls chan modeltest.Reply
 	timed chan timedCall
+
+	writes bool // its agents may change the workspace
 }
 
 type timedCall struct {
@@ -51,14 +53,23 @@ func newToolTimer(b *testing.B, config harness.M) *toolTimer {
 
 func (t *toolTimer) time(tool string, args harness.M) timedCall {
 	t.calls <- modeltest.Use(tool, args)
-	mustComplete(t.b, t.proxy.Finish("run_agent", harness.M{"prompt": "go", "allowed_tools": []string{tool}}))
+	options := harness.M{"prompt": "go", "allowed_tools": []string{tool}}
+	if t.writes {
+		options["write_roots"] = []string{"."}
+	}
+	mustComplete(t.b, t.proxy.Finish("run_agent", options))
 	return <-t.timed
 }
 
-// BenchmarkSearchFiles alternates search_files and ripgrep on Go's source tree, or on the folder in SEARCH_TREE.
+// searchTree is Go's source tree, or the folder in SEARCH_TREE.
+func searchTree() string {
+	return cmp.Or(os.Getenv("SEARCH_TREE"), filepath.Join(build.Default.GOROOT, "src"))
+}
+
+// BenchmarkSearchFiles alternates search_files and ripgrep.
 func BenchmarkSearchFiles(b *testing.B) {
 	ripgrep := testenv.Need(b, "rg", "install ripgrep")
-	tree := cmp.Or(os.Getenv("SEARCH_TREE"), filepath.Join(build.Default.GOROOT, "src"))
+	tree := searchTree()
 	timer := newToolTimer(b, nil)
 	timer.proxy = timer.Connect("--workspace", tree)
 	timer.time("search_files", harness.M{"pattern": "warm"}) // reads the tree into the cache, and the first run looks for secrets in it

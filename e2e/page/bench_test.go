@@ -3,6 +3,7 @@ package page
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -128,6 +129,34 @@ func BenchmarkLookAtAWorkflow(b *testing.B) {
 			})
 		})
 	}
+}
+
+// Each task of these workflows edits a file of its own, and one of 5,000 lines that they all share.
+func BenchmarkLookAtChanges(b *testing.B) {
+	model := modeltest.Start(b, func(r *modeltest.Request) modeltest.Reply {
+		_, number, _ := strings.Cut(r.Prompt, "Edit ")
+		switch r.Turn {
+		case 1:
+			return modeltest.Use("write_file", harness.M{"path": "file" + number, "content": "new\n"})
+		case 2:
+			return modeltest.Use("edit_file", harness.M{"path": "shared", "old_string": "line 2500\n", "new_string": "line 2500\n" + number + "\n"})
+		}
+		return modeltest.Say("Done.")
+	})
+	s := harness.New(b, model.Config(modeltest.Chat, harness.M{"runs": harness.M{"writeRoots": []string{"."}}, "limits": harness.M{"maxTasks": 500}}))
+	s.WriteFile("shared", numberedLines("line %d", 5000))
+	server := s.HTTP()
+	editor := server.Connect()
+	ids := map[int]string{}
+	for _, steps := range []int{5, 500} {
+		run := editor.Finish("run_workflow", harness.M{"args": steps, "write_roots": []string{"."}, "script": `
+			for (let i = 0; i < args; i++) await agent("Edit " + args + "-" + i)`})
+		if run.Get("tasks.completed").Int() != int64(steps) {
+			b.Fatal(run.Text)
+		}
+		ids[steps] = run.Get("run_id").Str
+	}
+	compare(b, 5, 500, func(steps int) { get(b, server, "overview", "runs/"+ids[steps]) })
 }
 
 // Each round loads a live workflow of 1,000 tasks, lets it update, turns its pages and searches it.
