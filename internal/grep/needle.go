@@ -53,18 +53,26 @@ func (n *needle) index(text []byte, from int) int {
 	return len(text)
 }
 
-// skipToPair returns an index in text before which the needle does not start. It tests eight
-// places at a time for the needle's two rarest bytes, in either case.
+// skipToPair returns an index in text before which the needle does not start. It tests
+// sixteen places at a time for the needle's two rarest bytes, in either case.
 func (n *needle) skipToPair(text []byte) int {
 	const ones, caseBits, highBits = 0x0101010101010101, 0x2020202020202020, 0x8080808080808080
 	first, second := text[n.offset:], text[n.other:]
 	wantFirst, wantSecond := ones*uint64(n.text[n.offset]), ones*uint64(n.text[n.other])
+	// The lowest bit that this sets marks the first of eight places that has both bytes.
+	test := func(a, b []byte) uint64 {
+		differences := ((binary.LittleEndian.Uint64(a) ^ wantFirst) | (binary.LittleEndian.Uint64(b) ^ wantSecond)) &^ caseBits
+		return (differences - ones) &^ differences & highBits
+	}
 	i := 0
-	for last := min(len(first), len(second)) - 8; i <= last; i += 8 {
-		differences := (binary.LittleEndian.Uint64(first[i:i+8]) ^ wantFirst) | (binary.LittleEndian.Uint64(second[i:i+8]) ^ wantSecond)
-		differences &^= caseBits
-		if zeros := (differences - ones) &^ differences & highBits; zeros != 0 { // the lowest marks the first byte that is zero
-			return i + bits.TrailingZeros64(zeros)/8
+	for last := min(len(first), len(second)) - 16; i <= last; i += 16 {
+		a, b := first[i:i+16:i+16], second[i:i+16:i+16]
+		low, high := test(a[:8], b[:8]), test(a[8:], b[8:])
+		if low != 0 {
+			return i + bits.TrailingZeros64(low)/8
+		}
+		if high != 0 {
+			return i + 8 + bits.TrailingZeros64(high)/8
 		}
 	}
 	return i
