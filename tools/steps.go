@@ -14,6 +14,8 @@ const (
 	stepOffset = 1_000_000_000
 	// minSteps is how many steps a first page shows the start of, however long they are.
 	minSteps = 7
+	// maxSteps is the most that it shows if they do not all fit. The next page starts again at the first.
+	maxSteps = 50
 )
 
 // renderWithSteps is render for a caller who asks for the steps. It reads only those that the page shows.
@@ -27,7 +29,7 @@ func renderWithSteps(r *report.Report, offset int, stepsFrom func(first int) ite
 	return render(r, offset)
 }
 
-// firstSteps takes as many of total steps as a first page can show: all if they fit, or else enough to fill half of it.
+// firstSteps takes as many of total steps as a first page can show: all if they fit, or else a few.
 func firstSteps(steps iter.Seq2[task.Step, error], total int) ([]task.Step, error) {
 	emptyStep := len(task.Encode(task.Step{}))
 	taken, size := []task.Step{}, 0
@@ -38,7 +40,7 @@ func firstSteps(steps iter.Seq2[task.Step, error], total int) ([]task.Step, erro
 		taken = append(taken, step)
 		size += len(task.Encode(step))
 		allMayFit := size+(total-len(taken))*emptyStep <= maxResult
-		if !allMayFit && size > maxResult/2 && len(taken) >= minSteps {
+		if !allMayFit && (len(taken) >= maxSteps || size > maxResult/2 && len(taken) >= minSteps) {
 			break
 		}
 	}
