@@ -3,7 +3,6 @@ package git
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"mcp-agent-proxy/internal/proc"
@@ -32,27 +31,38 @@ func (r *Repo) applyCommand(from, branch string) string {
 		proc.ShellLine("git", "-C", r.git.dir, "apply") + " --whitespace=nowarn"
 }
 
-// describe reports on a branch as against the snapshot.
-func (r *Repo) describe(ctx context.Context, branch, snapshot, label string) (*task.Branch, error) {
-	stat, err := r.git.text(ctx, "diff-tree", "-r", "--find-renames", "--stat=100", "--stat-graph-width=10", "--stat-count=20",
-		snapshot, branchRef(branch), "--")
+// describe reports on a branch as against the snapshot. Its diffstat also names what has changed since from,
+// outside the owner's write scope: only the file tools keep to a scope, and commands and external agents may not.
+func (r *Repo) describe(ctx context.Context, branch, snapshot, from, label, owner string) (*task.Branch, error) {
+	tip := branchRef(branch)
+	stat, err := r.git.text(ctx, "diff-tree", "-r", "--find-renames", "--stat=100", "--stat-graph-width=10", "--stat-count=20", snapshot, tip, "--")
 	if err != nil {
 		return nil, err
 	}
 	b := &task.Branch{Label: label, Name: branch, Diffstat: stat}
 	if stat != "" {
 		b.Apply = r.applyCommand(snapshot, branch)
-		b.Changes, err = r.countChanges(ctx, snapshot, branchRef(branch))
 	}
-	return b, err
-}
-
-// noteOutOfScope names in b's diffstat what it has changed since from, outside its owner's
-// write scope. Only the file tools keep to a scope; commands and external agents may not.
-func (r *Repo) noteOutOfScope(ctx context.Context, b *task.Branch, from, owner string) error {
-	changed, err := r.git.fields(ctx, "diff-tree", "-r", "-z", "--name-only", from, branchRef(b.Name), "--")
-	notePaths(b, "changed outside the "+owner+"'s write scope", slices.DeleteFunc(changed, r.canWrite))
-	return err
+	pairs, err := r.countedPairs(ctx, snapshot, tip)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range pairs {
+		b.Changes = append(b.Changes, p.Change)
+	}
+	if from != snapshot {
+		if pairs, err = r.filePairs(ctx, from, tip); err != nil {
+			return nil, err
+		}
+	}
+	var outOfScope []string
+	for _, p := range pairs {
+		if !r.canWrite(p.fromTop) {
+			outOfScope = append(outOfScope, p.fromTop)
+		}
+	}
+	notePaths(b, "changed outside the "+owner+"'s write scope", outOfScope)
+	return b, nil
 }
 
 // notePaths adds a line about some paths, if there are any, to b's diffstat.

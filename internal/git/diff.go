@@ -107,12 +107,12 @@ func (d *Diff) Files(ctx context.Context) ([]FileStat, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parseNumstat(out), nil
+	return parseNumstat(splitFields(out)), nil
 }
 
 // parseNumstat reads the output of --numstat -z.
-func parseNumstat(out string) (stats []FileStat) {
-	for fields := splitFields(out); len(fields) > 0; fields = fields[1:] {
+func parseNumstat(fields []string) (stats []FileStat) {
+	for ; len(fields) > 0; fields = fields[1:] {
 		added, rest, _ := strings.Cut(fields[0], "\t")
 		removed, path, _ := strings.Cut(rest, "\t")
 		stat := FileStat{Path: path, Binary: added == "-"}

@@ -12,7 +12,7 @@ func FuzzGitsListsKeepAnyFileName(f *testing.F) {
 		if from == "" || path == "" || strings.Contains(from+path, "\x00") {
 			return
 		}
-		got := parseNumstat("1\t2\t\x00" + from + "\x00" + path + "\x00-\t-\t" + path + "\x00")
+		got := parseNumstat(splitFields("1\t2\t\x00" + from + "\x00" + path + "\x00-\t-\t" + path + "\x00"))
 		want := []FileStat{{From: from, Path: path, Added: 1, Removed: 2}, {Path: path, Binary: true}}
 		if !slices.Equal(got, want) {
 			t.Errorf("the changes are %+v, want %+v", got, want)

@@ -45,20 +45,32 @@ func (f File) Mode() fs.FileMode {
 
 // FilePairs lists the files that differ between two commits, other than the denied ones.
 func (r *Repo) FilePairs(ctx context.Context, from, to string) ([]FilePair, error) {
-	pairs, err := r.filePairs(ctx, from, to)
-	if err != nil {
-		return nil, err
-	}
-	counts, err := r.countChanges(ctx, from, to)
-	for i := range min(len(pairs), len(counts)) { // git lists the same files, in the same order
-		pairs[i].Change = counts[i]
-	}
+	pairs, err := r.countedPairs(ctx, from, to)
 	return slices.DeleteFunc(pairs, func(p FilePair) bool { return !r.canRead(p.fromTop) }), err
 }
 
-func (r *Repo) filePairs(ctx context.Context, from, to string) (pairs []FilePair, err error) {
+// filePairs lists the files that differ between two commits, without reading them.
+func (r *Repo) filePairs(ctx context.Context, from, to string) ([]FilePair, error) {
 	fields, err := r.git.fields(ctx, "diff-tree", "-r", "-z", "--raw", "--no-renames", from, to, "--")
-	for ; len(fields) >= 2; fields = fields[2:] {
+	pairs, _ := r.parsePairs(fields)
+	return pairs, err
+}
+
+// countedPairs is filePairs with the lines that each file gains and loses.
+func (r *Repo) countedPairs(ctx context.Context, from, to string) ([]FilePair, error) {
+	fields, err := r.git.fields(ctx, "diff-tree", "-r", "-z", "--raw", "--numstat", "--no-renames", from, to, "--")
+	pairs, rest := r.parsePairs(fields)
+	stats := parseNumstat(rest)
+	for i := range min(len(pairs), len(stats)) { // git lists the same files again, in the same order
+		p := &pairs[i]
+		p.Added, p.Removed, p.Binary = stats[i].Added, stats[i].Removed, stats[i].Binary
+	}
+	return pairs, err
+}
+
+// parsePairs reads what --raw -z prints, and returns the fields that follow that.
+func (r *Repo) parsePairs(fields []string) (pairs []FilePair, rest []string) {
+	for ; len(fields) >= 2 && strings.HasPrefix(fields[0], ":"); fields = fields[2:] {
 		about := strings.Fields(fields[0][1:]) // :MODE MODE ID ID STATUS
 		pair := FilePair{Change: task.Change{Path: r.fromWorkspace(fields[1])}, fromTop: fields[1]}
 		if about[4] != "A" {
@@ -69,7 +81,7 @@ func (r *Repo) filePairs(ctx context.Context, from, to string) (pairs []FilePair
 		}
 		pairs = append(pairs, pair)
 	}
-	return pairs, err
+	return pairs, fields
 }
 
 // Contents returns, by id, the contents of the pairs' files that are no larger than maxBytes.
@@ -83,15 +95,6 @@ func (r *Repo) Contents(ctx context.Context, pairs []FilePair, maxBytes int64) (
 		}
 	}
 	return r.git.readBlobs(ctx, ids, maxBytes)
-}
-
-// countChanges says how much each file differs between two commits.
-func (r *Repo) countChanges(ctx context.Context, from, to string) (changes []task.Change, err error) {
-	out, err := r.git.output(ctx, "diff-tree", "-r", "-z", "--numstat", "--no-renames", from, to, "--")
-	for _, stat := range parseNumstat(out) {
-		changes = append(changes, task.Change{Path: r.fromWorkspace(stat.Path), Added: stat.Added, Removed: stat.Removed, Binary: stat.Binary})
-	}
-	return changes, err
 }
 
 // fromWorkspace turns a path from the checkout's top into one from the workspace.

@@ -37,12 +37,9 @@ func (r *Repo) Finish(ctx context.Context, branch, from, snapshot, label string)
 			return nil, err
 		}
 	}
-	b, err := r.describe(ctx, branch, snapshot, label)
+	b, err := r.describe(ctx, branch, snapshot, from, label, "task")
 	if err != nil {
 		return nil, fmt.Errorf("describe the task's work, which is on the branch %s: %w", branch, err)
-	}
-	if err := r.noteOutOfScope(ctx, b, from, "task"); err != nil {
-		return nil, fmt.Errorf("list the task's work, which is on the branch %s: %w", branch, err)
 	}
 	notePaths(b, "could not be committed, so kept in "+w.top, uncommitted)
 	return b, nil
@@ -76,14 +73,11 @@ func (r *Repo) commitWork(ctx context.Context, w worktree, message string) (unco
 	uncommitted = slices.Concat(denied, filtered, inSubmodules)
 
 	// An external agent may have made commits of its own, even on another branch.
-	head, err := g.findCommit(ctx, "HEAD")
+	commits, err := g.findObjects(ctx, "HEAD^{commit}", branchRef(w.branch)+"^{commit}")
 	if err != nil {
 		return nil, err
 	}
-	tip, err := g.findCommit(ctx, branchRef(w.branch))
-	if err != nil {
-		return nil, err
-	}
+	head, tip := commits[0], commits[1]
 	tree, err := g.writeTree(ctx, r.worktreesDir, head, changes)
 	if err != nil {
 		return nil, err

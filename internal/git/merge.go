@@ -46,12 +46,12 @@ func (r *Repo) Merge(ctx context.Context, branch, snapshot string, branches []ta
 	if err := r.advance(ctx, branch, merged); err != nil {
 		return nil, nil, err
 	}
-	b, err := r.describe(ctx, branch, snapshot, "merge")
+	b, err := r.describe(ctx, branch, snapshot, snapshot, "merge", "run")
 	if err != nil {
 		return nil, nil, err
 	}
 	b.Base, b.From = base, included
-	return b, conflicts, r.noteOutOfScope(ctx, b, snapshot, "run")
+	return b, conflicts, nil
 }
 
 // sharedBase returns the Base that all branches have, or "".

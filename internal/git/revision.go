@@ -50,6 +50,25 @@ func (g runner) resolveRange(ctx context.Context, ref string) (string, error) {
 	return g.requireCommit(ctx, ref)
 }
 
+// findObjects returns the id that each of our own revisions names, or "" if it names nothing.
+// It asks one git for them all, since starting git takes far longer than a look-up.
+func (g runner) findObjects(ctx context.Context, revs ...string) ([]string, error) {
+	out, err := g.withLines(revs).text(ctx, "cat-file", "--batch-check=%(objectname)")
+	if err != nil {
+		return nil, err
+	}
+	ids := strings.Split(out, "\n")
+	if len(ids) != len(revs) {
+		return nil, fmt.Errorf("git cat-file: %d answers for %q", len(ids), revs)
+	}
+	for i, id := range ids {
+		if strings.Contains(id, " ") { // as in "REV missing"
+			ids[i] = ""
+		}
+	}
+	return ids, nil
+}
+
 // sameFiles reports whether two commits or trees hold the same files.
 func (g runner) sameFiles(ctx context.Context, a, b string) (bool, error) {
 	out, err := g.text(ctx, "rev-parse", a+"^{tree}", b+"^{tree}")

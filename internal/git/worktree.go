@@ -200,13 +200,15 @@ func (r *Repo) runSetup(ctx context.Context, w worktree, setup []string) ([]Chan
 // dropIfUnchanged deletes the branch if its files are those of from, and
 // reports whether there is now no such branch.
 func (r *Repo) dropIfUnchanged(ctx context.Context, branch, from string) (bool, error) {
-	tip, err := r.git.findCommit(ctx, branchRef(branch))
-	if err != nil || tip == "" {
-		return err == nil, err
-	}
-	same, err := r.git.sameFiles(ctx, tip, from)
-	if err != nil || !same {
+	trees, err := r.git.findObjects(ctx, branchRef(branch)+"^{tree}", from+"^{tree}")
+	if err != nil {
 		return false, err
+	}
+	if trees[0] == "" {
+		return true, nil
+	}
+	if trees[0] != trees[1] {
+		return false, nil
 	}
 	// Unlike update-ref, this refuses a branch that the user has checked out.
 	return true, r.locked(ctx, func() error { return r.git.run(ctx, "branch", "--quiet", "-D", branch) })
