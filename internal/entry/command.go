@@ -36,7 +36,7 @@ func SplitWords(command string) ([]string, bool) {
 	inWord := false
 	for _, r := range command + " " {
 		switch {
-		case r == quote:
+		case quote != 0 && r == quote:
 			quote = 0
 		case quote == 0 && (r == '"' || r == '\''):
 			quote = r

@@ -10,6 +10,7 @@ import (
 func FuzzQuotedWordsComeBack(f *testing.F) {
 	f.Add(`C:\Program Files\node.exe`, "it's")
 	f.Add("", `"a b`)
+	f.Add("\x00 \x00", "")
 	f.Fuzz(func(t *testing.T, first, second string) {
 		SplitCommand(first, []string{second}, "")
 		if !utf8.ValidString(first) || !utf8.ValidString(second) || strings.Contains(first, "'") || strings.Contains(second, `"`) {
