@@ -223,6 +223,18 @@ func TestTyposAreReadOrNamed(t *testing.T) {
 	m.matches(err, `use one of type, .*callTimeout, command$`)
 }
 
+func TestAnInvisibleCharacterInAModelKeyIsNamed(t *testing.T) {
+	m := newMachine(t, "ANTHROPIC_API_KEY=key\u200b", "OPENAI_API_KEY=key\u200b", "GEMINI_API_KEY=key\u00a0")
+	cfg := m.load(`{"providers": {
+		"openai": {"apiKey": "another key"},
+		"local":  {"api": "openai-chat", "baseUrl": "http://h", "apiKey": "two\nlines"}}}`)
+	for name, want := range map[string]string{
+		"anthropic": "^ANTHROPIC_API_KEY holds .* invisible", "local": `^providers\.local\.apiKey holds a line break`, "openai": "^$", "gemini": "^$",
+	} {
+		m.matches(cfg.Providers[name].Problem, want)
+	}
+}
+
 func TestAKeyInTheWrongPlaceIsNotQuoted(t *testing.T) {
 	const key = "ghp_AbCdEf0123456789AbCdEf"
 	cfg := newMachine(t).load(`{"mcpServers": {

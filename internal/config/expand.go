@@ -209,19 +209,25 @@ func (x *expander) headers(raw map[string]string) map[string]string {
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		value := strings.TrimSpace(headers[name])
 		headers[name] = value
-		hasInvisible := strings.ContainsFunc(name+value, func(r rune) bool { return !unicode.IsPrint(r) })
-		if name == "" || strings.ContainsAny(name, ": ") || hasInvisible {
+		if name == "" || strings.ContainsAny(name, ": ") || hasInvisible(name+value) {
 			shown := name
 			if i := strings.IndexAny(name, ": "); i >= 0 { // a whole header line, whose value may be a key
 				shown = name[:i]
 			}
-			x.fail("the header %q has a colon or space in its name, or holds a line break, a non-breaking space or an invisible character; type it again", shown)
+			x.fail("the header %q has a colon or space in its name, or holds %s", shown, invisibleAdvice)
 		}
 		if !slices.Contains([]string{"accept", "content-type", "user-agent"}, strings.ToLower(name)) {
 			x.in.secrets.Suspect(value)
 		}
 	}
 	return headers
+}
+
+const invisibleAdvice = "a line break, a non-breaking space or an invisible character; type it again"
+
+// hasInvisible reports whether text has a character that a copy from a web page can bring, and no editor shows.
+func hasInvisible(text string) bool {
+	return strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
 }
 
 // path expands text and makes it absolute.

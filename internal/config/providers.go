@@ -59,6 +59,12 @@ func (l *loader) resolveModels(f *settings) {
 	for _, name := range slices.Sorted(maps.Keys(f.Providers)) {
 		c.Providers[name] = l.provider(f.Providers[name].Node)
 	}
+	for name, p := range c.Providers {
+		if p.Problem == "" && hasInvisible(p.APIKey) { // the provider would only say that the key is wrong
+			p.Problem = p.KeySetting + " holds " + invisibleAdvice
+			c.Providers[name] = p
+		}
+	}
 
 	l.resolvePrices(f)
 

@@ -88,7 +88,8 @@ func schemaOf(t reflect.Type) *schema {
 			fileProfile
 			task.Options
 		}]())
-		delete(s.Properties, "inheritScope") // not for users
+		delete(s.Properties, "inheritScope") // these two are not for users
+		delete(s.Properties, "origin")
 		s.PropertyOrder = slices.DeleteFunc(s.PropertyOrder, func(key string) bool { return s.Properties[key] == nil })
 		s.AdditionalProperties = nil // task options have several spellings
 		return s
@@ -244,6 +245,17 @@ func TestReferenceNamesEveryKey(t *testing.T) {
 	for _, key := range keys {
 		if !regexp.MustCompile("[`.]" + regexp.QuoteMeta(key) + "[`.]").Match(page) {
 			t.Errorf("docs/reference/config.md does not describe %s", key)
+		}
+	}
+}
+
+// A profile's keys come from task.Options, which also has fields that only the engine sets.
+func TestSchemaOffersOnlyKeysThatAProfileTakes(t *testing.T) {
+	m := newMachine(t)
+	for key := range schemaOf(reflect.TypeFor[profileNode]()).Properties {
+		_, err := m.try(`{"agents": {"a": {"` + key + `": "x"}}}`)
+		if err != nil && strings.Contains(err.Error(), "unknown option") {
+			t.Errorf("the schema offers %q: %v", key, err)
 		}
 	}
 }
