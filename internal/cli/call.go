@@ -87,16 +87,18 @@ func callAndPrint(ctx context.Context, c *cli, a *app.App, tool string, args jso
 }
 
 // keepPossibleOwners drops the servers that cannot have a tool, before a client starts them.
-// If none can, all stay, so that the error can suggest a name.
+// If none can, all stay as lazy ones: their cached tools are enough for the error to suggest a name.
 func keepPossibleOwners(a *app.App, tool string) {
-	owners := a.Fleet.Current().PossibleOwners(tool)
-	if len(owners) == 0 {
-		return
-	}
 	cfg := *a.Config
 	cfg.Servers = map[string]config.Server{}
-	for _, name := range owners {
+	for _, name := range a.Fleet.Current().PossibleOwners(tool) {
 		cfg.Servers[name] = a.Config.Servers[name]
+	}
+	if len(cfg.Servers) == 0 {
+		for name, server := range a.Config.Servers {
+			server.Start = config.StartLazy
+			cfg.Servers[name] = server
+		}
 	}
 	a.Fleet.Apply(&cfg)
 }

@@ -51,7 +51,7 @@ func readJSON(ctx context.Context, what, value string) (json.RawMessage, error) 
 	if !isFile && value != "-" {
 		raw, err := configfile.ParseValue("", []byte(value))
 		if err != nil {
-			return nil, usagef(`%s: not JSON: %v; quote it for the shell, as in '{"key": "value"}', or give @FILE`, what, err)
+			return nil, usagef(`%s: %v; quote it for the shell, as in '{"key": "value"}', or give @FILE`, what, err)
 		}
 		return raw, nil
 	}
@@ -64,7 +64,7 @@ func readJSON(ctx context.Context, what, value string) (json.RawMessage, error) 
 	}
 	raw, err := configfile.ParseValue(path, []byte(text))
 	if err != nil {
-		return nil, usagef("%s: not JSON: %v", what, err)
+		return nil, usagef("%s: %v", what, err)
 	}
 	return raw, nil
 }

@@ -107,6 +107,11 @@ func findScript(ctx context.Context, cfg *config.Config, name string, req *spec.
 		req.Script, err = workflow.ReadFile(name, cfg.Limits.MaxScriptBytes)
 	}
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && !looksLikeFile(name):
+		// It may be a script's meta.name, or spelt in another case. The engine knows those, and suggests a name.
+		req.File = ""
+		req.Name = name
+		return nil
 	case errors.Is(err, fs.ErrNotExist):
 		return usagef("%q is neither a file nor a saved workflow%s", name, task.Suggest(name, saved))
 	case err != nil && ctx.Err() == nil:
@@ -116,6 +121,8 @@ func findScript(ctx context.Context, cfg *config.Config, name string, req *spec.
 	}
 	return err
 }
+
+func looksLikeFile(name string) bool { return name == "" || strings.ContainsAny(name, `./\`) }
 
 // completeScript offers the saved workflows. Where none fits, the shell offers files.
 func (c *cli) completeScript(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {

@@ -63,7 +63,7 @@ func (j *job) noteDifferences(candidates, moved []*candidate) {
 		}
 		j.noteLostSwitches(c)
 		if c.server.Project == "" && editors.ProjectFile(client, ".") != "" {
-			j.report.Rules = appendNew(j.report.Rules, "any in projects other than this one and those that the editor lists as opened")
+			j.report.Rules = appendNew(j.report.Rules, "any rules in your other projects, unless the editor lists those as opened")
 		}
 		for _, left := range candidates {
 			if left.whyLeft != "" && left.server.Skip == "" && left.server.Name == c.server.Name && (left.server.Project == "") != (c.server.Project == "") {
