@@ -46,6 +46,7 @@ func newAutomaton(program *syntax.Prog) *automaton {
 // program treats all alike. It returns the last character of each, in order.
 func rangesOf(program *syntax.Prog) []rune {
 	lasts := []rune{unicode.MaxRune}
+	seen := map[*rune]bool{} // a repeat has an instruction for each round, and they share one class
 	for _, inst := range program.Inst {
 		if len(inst.Rune) == 1 { // one character, perhaps in any case
 			for r := unicode.SimpleFold(inst.Rune[0]); ; r = unicode.SimpleFold(r) {
@@ -56,6 +57,10 @@ func rangesOf(program *syntax.Prog) []rune {
 			}
 			continue
 		}
+		if len(inst.Rune) == 0 || seen[&inst.Rune[0]] {
+			continue
+		}
+		seen[&inst.Rune[0]] = true
 		for pair := range slices.Chunk(inst.Rune, 2) {
 			lasts = append(lasts, pair[0]-1, pair[1])
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -102,6 +103,20 @@ func TestLocate(t *testing.T) {
 		if got := pattern.NewScanner(0).Locate([]byte(c.line), 100); got != c.want {
 			t.Errorf("%s is at %d, want %d", c.expression, got, c.want)
 		}
+	}
+}
+
+func TestARepeatedClassTakesLittleMemory(t *testing.T) {
+	pattern, err := Compile(strings.Repeat(`\pL{1000}`, 10))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	pattern.NewScanner(0)
+	runtime.ReadMemStats(&after)
+	if used := after.TotalAlloc - before.TotalAlloc; used > 1<<20 {
+		t.Errorf("a scanner took %d MiB", used>>20)
 	}
 }
 
