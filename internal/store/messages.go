@@ -48,10 +48,12 @@ func (s *Store) Send(ctx context.Context, r Run, e task.Entry) error {
 			return ErrInboxClosed
 		case unread >= maxUnread:
 			return ErrInboxFull
-		case len(last) > 0:
-			e.Message = last[0].Message
 		}
-		if err := exec(ctx, q, `INSERT INTO messages (run, seq, kind, data) VALUES ($1, $2, $3, $4)`, r.ID, e.Message+1, e.Kind, blob(e.Data)); err != nil {
+		seq := int64(1)
+		if len(last) > 0 {
+			seq += last[0].Message
+		}
+		if err := exec(ctx, q, `INSERT INTO messages (run, seq, kind, data) VALUES ($1, $2, $3, $4)`, r.ID, seq, e.Kind, blob(e.Data)); err != nil {
 			return err
 		}
 		return exec(ctx, q, `UPDATE runs SET unread = unread + 1 WHERE id = $1`, r.ID)
