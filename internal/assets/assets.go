@@ -15,7 +15,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -139,11 +138,11 @@ func readStart(files fs.FS, name string, maxBytes int) (data []byte, more bool, 
 		return nil, false, errNotFile
 	}
 	limit := 2*int64(maxBytes) + 4 // in UTF-16: the mark, and a character more than fits
-	saved := bytes.NewBuffer(make([]byte, 0, min(info.Size(), limit)+bytes.MinRead))
-	if _, err := saved.ReadFrom(io.LimitReader(file, limit)); err != nil {
+	saved, err := text.ReadRaw(file, info.Size(), limit)
+	if err != nil {
 		return nil, false, withoutPath(err)
 	}
-	decoded := text.Decode(saved.Bytes())
+	decoded := text.Decode(saved)
 	data = decoded[:min(len(decoded), maxBytes)]
 	if bytes.IndexByte(data, 0) >= 0 {
 		return nil, false, errNotText

@@ -1,11 +1,9 @@
 package changes
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,6 +12,7 @@ import (
 	"syscall"
 
 	"mcp-agent-proxy/internal/symlink"
+	"mcp-agent-proxy/internal/text"
 )
 
 // MaxFileBytes is the size of the largest file whose content is kept.
@@ -94,9 +93,7 @@ func readExactly(path string, info fs.FileInfo) ([]byte, error) {
 	if !os.SameFile(info, opened) {
 		return nil, fmt.Errorf("%s was replaced while it was read", path)
 	}
-	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	_, err = data.ReadFrom(io.LimitReader(file, MaxFileBytes))
-	return data.Bytes(), err
+	return text.ReadRaw(file, info.Size(), MaxFileBytes)
 }
 
 // A stamp tells, without reading a file, whether it may have changed.

@@ -9,7 +9,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"strconv"
@@ -72,14 +71,11 @@ func readBounded(path string) ([]byte, error) {
 	if info.Size() > maxBytes {
 		return nil, errTooLarge
 	}
-	buf := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	if _, err := buf.ReadFrom(io.LimitReader(f, maxBytes+1)); err != nil {
-		return nil, err
-	}
-	if buf.Len() > maxBytes { // a pipe has no size
+	data, err := text.ReadRaw(f, info.Size(), maxBytes+1)
+	if len(data) > maxBytes { // a pipe has no size
 		return nil, errTooLarge
 	}
-	return buf.Bytes(), nil
+	return data, err
 }
 
 // Text returns the text in a file's bytes, or an error at the first line that is not text.

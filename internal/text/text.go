@@ -21,6 +21,13 @@ func NewReader(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
+// ReadRaw returns at most limit bytes of a file, as they are. Its size saves the copies of a growing buffer.
+func ReadRaw(file io.Reader, size, limit int64) ([]byte, error) {
+	buf := bytes.NewBuffer(make([]byte, 0, min(size, limit)+bytes.MinRead))
+	_, err := buf.ReadFrom(io.LimitReader(file, limit))
+	return buf.Bytes(), err
+}
+
 // Decode returns the text in a file's bytes. Without a mark, that is data itself.
 func Decode(data []byte) []byte {
 	if EncodingOf(data) == encoding.Nop {

@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -17,6 +16,8 @@ import (
 // changing makes each read, check and replacement of a file one step. Agents
 // that inherit their scope hold no claim, and may edit one file at once.
 var changing sync.Mutex
+
+var errTooLargeToEdit = fmt.Errorf("it is larger than %d MiB, the most that can be edited", maxFileBytes>>20)
 
 // An original is a file that is about to be changed.
 type original struct {
@@ -60,16 +61,19 @@ func (v *view) load(rel string) (original, error) {
 	defer file.Close()
 	switch {
 	case info.Size() > maxFileBytes:
-		return original{}, fmt.Errorf("it is larger than %d MiB, the most that can be edited", maxFileBytes>>20)
+		return original{}, errTooLargeToEdit
 	case info.Mode().Perm()&0o222 == 0:
 		return original{}, errors.New("it is marked read-only")
 	}
-	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	if _, err := data.ReadFrom(file); err != nil {
+	data, err := text.ReadRaw(file, info.Size(), maxFileBytes+1)
+	switch {
+	case err != nil:
 		return original{}, err
+	case len(data) > maxFileBytes: // it has grown meanwhile
+		return original{}, errTooLargeToEdit
 	}
-	doc, err := parseDocument(data.Bytes())
-	return original{rel, doc, versionOf(data.Bytes()), info}, err
+	doc, err := parseDocument(data)
+	return original{rel, doc, versionOf(data), info}, err
 }
 
 // save replaces a file in one step, keeping its encoding and mode, and returns its new version.
