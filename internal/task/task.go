@@ -133,7 +133,9 @@ type Event struct {
 }
 
 // IsNotable reports whether e is a log or a failure, which a run's report shows.
-func (e Event) IsNotable() bool { return e.Kind == LogEvent || e.Kind == TaskEvent && e.Status.IsError() }
+func (e Event) IsNotable() bool {
+	return e.Kind == LogEvent || e.Kind == TaskEvent && e.Status.IsError()
+}
 
 // String renders e as one message for a person.
 func (e Event) String() string {
