@@ -39,7 +39,7 @@ func fileVersion(file io.ReaderAt, info fs.FileInfo) (string, error) {
 		return fmt.Sprint(info.Size(), "@", info.ModTime().UnixNano()), nil
 	}
 	hash := sha256.New()
-	_, err := io.Copy(hash, io.NewSectionReader(file, 0, maxFileBytes))
+	_, err := io.Copy(hash, io.LimitReader(io.NewSectionReader(file, 0, maxFileBytes), info.Size())) // the limit sizes the buffer
 	return versionFromSum(hash.Sum(nil)), err
 }
 
