@@ -14,7 +14,6 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	Init()
 	goleak.VerifyTestMain(m)
 }
 

@@ -14,8 +14,7 @@ import (
 	"strings"
 )
 
-// sandboxFlag makes this binary a sandbox. Being a flag, it stops a binary that
-// never calls Init, rather than letting it start over.
+// sandboxFlag makes this binary a sandbox.
 const sandboxFlag = "--workflow-sandbox"
 
 // A process is the host's end of a sandbox.

@@ -24,12 +24,17 @@ import (
 //go:embed globals.js
 var globalsJS string
 
-// Init turns this process into a script's sandbox if it was started as one, and
-// then never returns. Call it first in main and in TestMain.
-func Init() {
-	if len(os.Args) != 2 || os.Args[1] != sandboxFlag {
-		return
+// A process that was started as a sandbox becomes one here, and so never
+// runs the initialisers of the SDKs that Go puts after this package.
+func init() {
+	if len(os.Args) == 2 && os.Args[1] == sandboxFlag {
+		go runSandbox() // an initialiser is tied to its thread, which would slow each hand-over
+		select {}
 	}
+}
+
+// runSandbox runs one script, and exits.
+func runSandbox() {
 	// A terminal or a service manager signals the whole group. What that means
 	// for the run is for the host to decide.
 	signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)

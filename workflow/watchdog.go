@@ -27,6 +27,7 @@ type watchdog struct {
 // startWatchdog starts a watchdog that lasts as long as the process.
 func startWatchdog(limits Limits, interrupt func(any)) (*watchdog, error) {
 	debug.SetMaxStack(maxGoStack)
+	debug.SetGCPercent(200) // at the usual pace, the sandbox's start alone sets off a collection
 	// Collect garbage before it counts as a breach, with room left to work in.
 	debug.SetMemoryLimit(int64(limits.memoryBytes()*3/2) + 16<<20)
 	w := &watchdog{limits: limits, interrupt: interrupt, ticker: time.NewTicker(watchEvery)}

@@ -2,7 +2,7 @@
 // only through a [Driver]. It knows nothing of models, servers or storage.
 //
 // The script runs in a child process: this binary again, with an empty
-// environment (see [Init]). Only plain data crosses to it.
+// environment. Only plain data crosses to it.
 //
 // Script and driver move in lockstep. The script runs until it is idle; then one
 // outcome is taken from the driver and delivered, and so on. The script has no

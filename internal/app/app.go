@@ -25,15 +25,11 @@ import (
 	"mcp-agent-proxy/proxy"
 	"mcp-agent-proxy/tools"
 	"mcp-agent-proxy/upstream"
-	"mcp-agent-proxy/workflow"
 )
 
 // RunHelper does the work of a helper process, and exits, if the binary was started
-// as one: a workflow's sandbox, or an external agent's relay. Otherwise it returns at once.
-func RunHelper() {
-	workflow.Init()
-	acp.Init()
-}
+// as one: an external agent's relay. Otherwise it returns at once.
+func RunHelper() { acp.Init() }
 
 // Options are all that an App takes from its surroundings.
 type Options struct {

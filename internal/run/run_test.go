@@ -27,14 +27,12 @@ import (
 	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/testenv"
 	"mcp-agent-proxy/upstream"
-	"mcp-agent-proxy/workflow"
 )
 
 // What users see of runs is tested through the binary, in e2e. These tests make the
 // engine's goroutines meet in one process, where the race detector watches them.
 
 func TestMain(m *testing.M) {
-	workflow.Init()
 	goleak.VerifyTestMain(m, goleak.IgnoreCurrent())
 }
 

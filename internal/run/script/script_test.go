@@ -15,14 +15,12 @@ import (
 	"mcp-agent-proxy/internal/run/spec"
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
-	"mcp-agent-proxy/workflow"
 )
 
 // These tests run the real sandbox on scripts that only call tools. Tasks need
 // an engine, so package run and e2e test them.
 
 func TestMain(m *testing.M) {
-	workflow.Init()
 	goleak.VerifyTestMain(m, goleak.IgnoreCurrent())
 }
 
