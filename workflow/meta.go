@@ -168,13 +168,53 @@ func (p *program) arguments(args json.RawMessage) (json.RawMessage, error) {
 	return args, nil
 }
 
-var namePattern = lazy.Regexp(`(?m)^export const meta = \{\s*name: ["']([\pL\pN _.:-]{1,80})["']`)
+// quotes are the marks around a JavaScript string, and gap is what may stand between two tokens.
+const (
+	quotes = "\"'`"
+	gap    = `[\s\p{Zs}]`
+)
 
-// NameOf returns a script's meta.name, for a label, if it is written in the usual
-// way. Unlike ReadMeta, it does not compile a caller's text outside the sandbox.
+var (
+	metaStart = lazy.Regexp(`(?:^\x{feff}?|[\r\n])` + gap + `*export` + gap + `+(?:const|let|var)` + gap + `+meta` + gap + `*=` + gap + `*\{`)
+	metaToken = lazy.Regexp(`(?s)//[^\r\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|` + "`(?:\\\\.|[^`\\\\])*`" + `|[\pL\pN_$]+|[^\s\p{Zs}]`)
+	plainName = lazy.Regexp(`^[\pL\pM\pN _.:-]{1,80}$`)
+)
+
+// maxMetaBytes is how far into meta NameOf looks.
+const maxMetaBytes = 32 << 10
+
+// NameOf returns a script's meta.name, if that is a short, plain text. Unlike
+// ReadMeta, it does not compile a caller's text outside the sandbox.
 func NameOf(source string) string {
-	if match := namePattern().FindStringSubmatch(source); match != nil {
-		return strings.Clone(match[1])
+	start := metaStart().FindStringIndex(source)
+	if start == nil {
+		return ""
+	}
+	rest := source[start[1]:min(start[1]+maxMetaBytes, len(source))]
+	var key, colon string // the two tokens before
+	for depth := 0; depth >= 0; {
+		at := metaToken().FindStringIndex(rest)
+		if at == nil {
+			break
+		}
+		word := rest[at[0]:at[1]]
+		rest = rest[at[1]:]
+		switch {
+		case strings.HasPrefix(word, "//"), strings.HasPrefix(word, "/*"):
+			continue
+		case len(word) == 1 && strings.Contains(quotes+"/", word): // a string or a comment that does not end
+			return ""
+		case word == "{":
+			depth++
+		case word == "}":
+			depth--
+		case depth == 0 && colon == ":" && strings.Trim(key, quotes) == "name":
+			if name := strings.Trim(word, quotes); name != word && plainName().MatchString(name) {
+				return strings.Clone(name)
+			}
+			return ""
+		}
+		key, colon = colon, word
 	}
 	return ""
 }

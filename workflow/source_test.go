@@ -79,6 +79,32 @@ var fuzzSeeds = []string{
 	"}, () => {", "}\n{", "import x from 'y'",
 }
 
+func TestNameOfFindsTheNameHoweverMetaIsWritten(t *testing.T) {
+	for _, source := range []string{
+		"export const meta = {\n  name: \"flow\",\n}",
+		"// note\rexport const meta = {\r  name: 'flow',\r}",
+		"\ufeffexport\u00a0const\u00a0meta\u00a0=\u00a0{\u00a0name:\u00a0`flow`}",
+		"  export let meta={\"name\" : \"flow\"}",
+		"// export const meta = {name: 'old'}\nexport const meta = { // it's new\n /* name: 'older', */ name: 'flow' }",
+		`export const meta = {description: "a \"name\": 'x' }, https://x", phases: [{name: "scan"}], name: "flow"}`,
+	} {
+		if meta, err := ReadMeta(source); err != nil || meta.Name != "flow" || NameOf(source) != "flow" {
+			t.Errorf("%q: NameOf = %q, and ReadMeta = %q, %v", source, NameOf(source), meta.Name, err)
+		}
+	}
+	for _, source := range []string{
+		"return {name: 'flow'}",
+		"export const meta = {description: 'name'}\nreturn {name: 'flow'}",
+		"export const meta = {name: flow}",
+		"export const meta = {name: 'a\x1b[0m'}",
+		"export const meta = {description: \"open, name: 'flow'}",
+	} {
+		if name := NameOf(source); name != "" {
+			t.Errorf("%q: NameOf = %q, want none", source, name)
+		}
+	}
+}
+
 // Any source compiles, or gets an error with a place in it.
 func FuzzCompile(f *testing.F) {
 	for _, seed := range fuzzSeeds {
