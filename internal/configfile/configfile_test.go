@@ -41,6 +41,13 @@ func TestSyntaxErrorsNameTheLineAndTheNextStep(t *testing.T) {
 		{"a.json", "```json\n{}\n```", "a.json:1: .*remove the ``` lines"},
 		{"a.toml", "```toml\n```", "a.toml:1: .*remove the ``` lines"},
 		{"a.toml", "a = 1\nb =\u00a02", "a.toml:2: .*non-breaking space"},
+		{"a.toml", "a = 1\nb = “hunter2”", "a.toml:2: .*unexpected “; use straight quotes"},
+		{"a.toml", "a = 1\nb = [\"é\", ‘hunter2’]", "a.toml:2: .*unexpected ‘; use straight quotes"},
+		{"a.toml", "a = 1\n\u200bb = 2", "a.toml:2: .*unexpected character U+200B"},
+		{"a.toml", "a = 1\n[mcp_servers.café]", "a.toml:2: .*U+00E9 'é'; remove it, or put the text in quotes"},
+		{"a.toml", `a = "C:\Users\hunter2"`, "a.toml:1: .*lone backslash"},
+		{"a.toml", `a = "C:\Émile"`, "a.toml:1: .*lone backslash"},
+		{"a.toml", "command = npx", "a.toml:1: .*put text in quotes"},
 		{"a.toml", "a = 1\nb = = 2", "a.toml:2: .*invalid TOML"},
 	} {
 		_, err := Parse(c.path, []byte(c.text))

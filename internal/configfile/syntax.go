@@ -78,16 +78,29 @@ func tomlToJSON(path string, text []byte) ([]byte, error) {
 	table := map[string]any{}
 	if err := toml.Unmarshal(text, &table); err != nil {
 		e := &Error{File: path, Message: "invalid TOML: " + strings.TrimPrefix(err.Error(), "toml: ")}
+		column := 1 // in bytes
 		if at, ok := errors.AsType[*toml.DecodeError](err); ok {
-			e.Line, _ = at.Position()
+			e.Line, column = at.Position()
 		}
 		lines := strings.Split("\n"+string(text), "\n")
+		if e.Line >= len(lines) {
+			return nil, e
+		}
+		line := lines[e.Line]
+		char, size := utf8.DecodeRuneInString(line[min(max(column-1, 0), len(line)):])
 		switch {
-		case e.Line >= len(lines):
-		case strings.HasPrefix(lines[e.Line], "```"):
+		case strings.HasPrefix(line, "```"):
 			e.Message += fenceHint
-		case strings.Contains(lines[e.Line], "\u00a0"):
+		case strings.Contains(line, "\u00a0"):
 			e.Message = "invalid TOML: this line has a non-breaking space; replace it with a plain one"
+		case strings.Contains(e.Message, "invalid escape"), strings.Contains(e.Message, "escape sequence"):
+			e.Message = `invalid TOML: a string holds a lone backslash; write \\ or / in a path, or put it in single quotes`
+		case strings.Contains(e.Message, "expected keyword"): // to the parser, npx is a misspelt nan
+			e.Message = "invalid TOML: expected a number, true or false; put text in quotes"
+		case strings.ContainsRune("“”‘’", char):
+			e.Message = fmt.Sprintf(`invalid TOML: unexpected %c; use straight quotes (")`, char)
+		case size > 1: // the parser would take its first byte for the character
+			e.Message = fmt.Sprintf("invalid TOML: unexpected character %#U; remove it, or put the text in quotes", char)
 		}
 		return nil, e
 	}
