@@ -53,6 +53,8 @@ func TestFrontMatterAsPeopleWriteIt(t *testing.T) {
 		"no space after a colon":    with("tools: ", "tools:"),
 		"a no-break space":          with("tools: ", "tools:\u00a0"),
 		"an indented key":           with("tools: ", " tools: "),
+		"all indented, with tabs":   "---\n\tname: a\n\ttools: Read, Grep\n\tmodel: haiku\n---\nOne.\nTwo.\n",
+		"all indented, and no YAML": "---\n  name: a\n  description: Use when: asked\n  tools:\n    - Read\n    - Grep\n  model: haiku\n---\nOne.\nTwo.\n",
 		"a capital key":             with("tools", "Tools"),
 		"a skill's key":             with("tools", "allowed-tools"),
 		"a model's id":              with("haiku", "claude-3-5-haiku-latest"),
@@ -61,6 +63,13 @@ func TestFrontMatterAsPeopleWriteIt(t *testing.T) {
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
+	}
+}
+
+func TestCurlyQuotesLiftNoRestriction(t *testing.T) {
+	got, err := subagent("---\npermissionMode: “plan”\nisolation: ‘worktree’\n---\n")
+	if err != nil || !got.ReadOnly || !got.Worktree {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

@@ -65,6 +65,7 @@ func parseHeader(block string) header {
 	if h.addYAML(block) {
 		return h
 	}
+	block = dedent(block)
 	starts := entryStart().FindAllStringSubmatchIndex(block, -1)
 	for i, start := range starts {
 		end := len(block)
@@ -77,6 +78,13 @@ func parseHeader(block string) header {
 		}
 	}
 	return h
+}
+
+// dedent takes the first line's indent, which a paste from a web page brings, off every line.
+func dedent(block string) string {
+	block = strings.TrimLeft(block, "\n")
+	indent := block[:len(block)-len(strings.TrimLeft(block, " \t\u00a0"))]
+	return strings.ReplaceAll("\n"+block, "\n"+indent, "\n")
 }
 
 // addYAML adds the entries of a YAML mapping, and reports whether text is one.
@@ -132,8 +140,10 @@ func (h header) text(key string) string {
 	return strings.Join(strings.Fields(v.text+strings.Join(v.list, ", ")), " ")
 }
 
-// word returns a key's value in lower case.
-func (h header) word(key string) string { return strings.ToLower(h.text(key)) }
+// word returns a key's value in lower case, without the curly quotes that YAML takes for text.
+func (h header) word(key string) string {
+	return strings.ToLower(strings.Trim(h.text(key), "“”‘’"))
+}
 
 // listItem is a name, with a rule in brackets if it has one, as in Bash(git log *).
 var listItem = lazy.Regexp(`[\pL\pN_*@][\pL\pN_*@.:-]*(\([^)]*\))?`)
