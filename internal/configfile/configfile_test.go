@@ -58,6 +58,19 @@ func TestSyntaxErrorsNameTheLineAndTheNextStep(t *testing.T) {
 	}
 }
 
+func TestAnEnvLineThatLooksRightSaysWhatIsWrong(t *testing.T) {
+	for text, want := range map[string]string{
+		"A=1\n\ufeffB=hunter2\n":  "a.env:2: this line has the invisible character U+FEFF",
+		"A=1\nB\u200b=hunter2\n":  "a.env:2: this line has the invisible character U+200B",
+		"```sh\nA=hunter2\n```\n": "a.env:1: expected NAME=value; remove the ``` lines",
+	} {
+		_, err := ParseEnv("a.env", []byte(text))
+		if err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+}
+
 func TestBracketsInTextAreNoNesting(t *testing.T) {
 	many := strings.Repeat("[", 2*maxDepth)
 	mustParse(t, "a.json", `{"a": "\"`+many+`" /* `+many+" */ // "+many+"\n}")

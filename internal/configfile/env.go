@@ -1,6 +1,7 @@
 package configfile
 
 import (
+	"fmt"
 	"strings"
 	"unicode"
 
@@ -51,7 +52,7 @@ func parseAssignment(s string) (v Variable, rest, problem string) {
 		words = words[1:]
 	}
 	if !found || len(words) != 1 || strings.Contains(name, "\n") || strings.ContainsFunc(words[0], notInName) {
-		return v, "", "expected NAME=value, or a comment that starts with #"
+		return v, "", nameProblem(name)
 	}
 	v.Name = words[0]
 	value := strings.TrimLeft(rest, " \t\u00a0")
@@ -77,6 +78,20 @@ func parseAssignment(s string) (v Variable, rest, problem string) {
 	value, _, _ = strings.Cut(value, "\t#")
 	v.Value = strings.TrimSpace(value)
 	return v, rest, ""
+}
+
+// nameProblem says what is wrong with the text before a line's "=", without quoting it.
+func nameProblem(name string) string {
+	name, _, _ = strings.Cut(name, "\n")
+	for _, r := range name {
+		if unicode.Is(unicode.Cf, r) { // such as the byte order mark of a second file that was appended
+			return fmt.Sprintf("this line has the invisible character %U; type its start again", r)
+		}
+	}
+	if strings.HasPrefix(name, "```") {
+		return "expected NAME=value" + fenceHint
+	}
+	return "expected NAME=value, or a comment that starts with #"
 }
 
 func notInName(r rune) bool {
