@@ -223,6 +223,12 @@ func TestTyposAreReadOrNamed(t *testing.T) {
 	m.matches(err, `use one of type, .*callTimeout, command$`)
 }
 
+func TestANULInAnArgumentIsNamed(t *testing.T) {
+	m := newMachine(t)
+	cfg := m.load(`{"mcpServers": {"a": {"command": "node", "args": ["a.js", "b\u0000"]}}}`)
+	m.matches(cfg.Servers["a"].Problem, "argument 2 holds a NUL")
+}
+
 func TestAnInvisibleCharacterInAModelKeyIsNamed(t *testing.T) {
 	m := newMachine(t, "ANTHROPIC_API_KEY=key\u200b", "OPENAI_API_KEY=key\u200b", "GEMINI_API_KEY=key\u00a0")
 	cfg := m.load(`{"providers": {

@@ -260,7 +260,11 @@ func (x *expander) arguments(raw []string) []string {
 		if arg != "~" { // alone, it may well be meant as text
 			arg = x.in.env.ExpandTilde(arg)
 		}
-		out = append(out, x.expand(arg))
+		arg = x.expand(arg)
+		if strings.ContainsRune(arg, 0) { // the system would only say "invalid argument"
+			x.fail("argument %d holds a NUL character, which no program can be given; remove it", len(out)+1)
+		}
+		out = append(out, arg)
 	}
 	x.in.secrets.ConsiderArguments(out)
 	return out
