@@ -53,6 +53,8 @@ func TestFrontMatterAsPeopleWriteIt(t *testing.T) {
 		"no space after a colon":    with("tools: ", "tools:"),
 		"a no-break space":          with("tools: ", "tools:\u00a0"),
 		"an indented key":           with("tools: ", " tools: "),
+		"a key indented by two":     with("tools: ", "  tools: "),
+		"an example of a key":       with("Looks", "Use when: asked\n  tools: Bash"),
 		"all indented, with tabs":   "---\n\tname: a\n\ttools: Read, Grep\n\tmodel: haiku\n---\nOne.\nTwo.\n",
 		"all indented, and no YAML": "---\n  name: a\n  description: Use when: asked\n  tools:\n    - Read\n    - Grep\n  model: haiku\n---\nOne.\nTwo.\n",
 		"a capital key":             with("tools", "Tools"),
@@ -83,6 +85,13 @@ func TestABrokenSubagentFileSaysWhy(t *testing.T) {
 		if _, err := subagent(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.30q: got %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestAnUnknownNamePointsToAFileThatCannotBeRead(t *testing.T) {
+	library := project(files{".claude/agents/README.md": "# Notes\n", ".claude/agents/reviewer.md": "---\nname: rev\nYou look."})
+	if got := library.SubagentAdvice(); !strings.Contains(got, `reviewer.md" cannot be used: its front matter does not end`) {
+		t.Errorf("got %q", got)
 	}
 }
 

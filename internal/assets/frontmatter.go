@@ -3,6 +3,7 @@ package assets
 import (
 	"errors"
 	"io/fs"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -55,7 +56,11 @@ func cutHeader(file string) (h header, body string, err error) {
 	return nil, "", errUnclosed
 }
 
-var entryStart = lazy.Regexp(`(?m)^ ?([A-Za-z][\w-]*)[ \t]*:`)
+var (
+	entryStart = lazy.Regexp(`(?m)^ ?([A-Za-z][\w-]*)[ \t]*:`)
+	// strayLimit is a key that takes rights away, indented by mistake under an entry that is no YAML because of it.
+	strayLimit = lazy.Regexp(`(?i)\n[ \t]+((?:(?:dis)?allowed[-_]?)?tools|permission[-_]?mode)[ \t]*:`)
+)
 
 // parseHeader reads front matter as YAML. Many real files are not: a description holds
 // an unquoted colon, or runs over several lines. Then each entry is read on its
@@ -65,19 +70,27 @@ func parseHeader(block string) header {
 	if h.addYAML(block) {
 		return h
 	}
-	block = dedent(block)
-	starts := entryStart().FindAllStringSubmatchIndex(block, -1)
-	for i, start := range starts {
+	for _, loose := range h.addEntries(dedent(block), entryStart()) {
+		h.addEntries(loose, strayLimit())
+	}
+	return h
+}
+
+// addEntries adds each entry whose key start finds, and returns the values that are not YAML.
+func (h header) addEntries(block string, start *regexp.Regexp) (loose []string) {
+	starts := start.FindAllStringSubmatchIndex(block, -1)
+	for i, at := range starts {
 		end := len(block)
 		if i+1 < len(starts) {
 			end = starts[i+1][0]
 		}
-		key, rest := block[start[2]:start[3]], block[start[1]:end]
+		key, rest := block[at[2]:at[3]], block[at[1]:end]
 		if !h.addYAML(key + ": " + rest) {
 			h.add(key, value{text: strings.TrimSpace(rest)})
+			loose = append(loose, rest)
 		}
 	}
-	return h
+	return loose
 }
 
 // dedent takes the first line's indent, which a paste from a web page brings, off every line.

@@ -2,6 +2,7 @@ package assets
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -64,6 +65,17 @@ func (l Library) Subagents() (names []string) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// SubagentAdvice is for the end of an error about an unknown name. It names a file that may
+// have that name but cannot be read, if there is one. A file without front matter has only its own name.
+func (l Library) SubagentAdvice() string {
+	for _, f := range l.subagentFiles() {
+		if f.err != nil && !errors.Is(f.err, errNoHeader) {
+			return fmt.Sprintf("; %s cannot be used: %v", quotePath(f.place.show(f.path)), f.err)
+		}
+	}
+	return ""
 }
 
 // Subagent finds a subagent by its name or its file's. It returns nil if there is none,

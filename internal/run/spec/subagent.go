@@ -59,14 +59,15 @@ func chooseSubagent(cfg *config.Config, parent *Spec, o task.Options) (task.Opti
 		return o, choice, problem
 	case isType && isRole:
 	case isType:
-		advice := task.Suggest(name, append(task.Roles(), profileNames(cfg, library)...))
+		advice := task.Suggest(name, append(task.Roles(), profileNames(cfg, library)...)) + library.SubagentAdvice()
 		choice.notes = []string{fmt.Sprintf("the agent type %q is no role, profile or file in .claude/agents, so the general agent ran%s", name, advice)}
 	default: // a misspelt role or profile may have been a read-only one
 		what, known := "profile", profileNames(cfg, library)
 		if o.Profile == "" {
 			what, known = "role or profile", append(task.Roles(), known...)
 		}
-		return o, choice, fmt.Errorf(`there is no %s %q under "agents" in the config, or in .claude/agents%s`, what, name, assets.Suggest(name, known))
+		advice := assets.Suggest(name, known) + library.SubagentAdvice()
+		return o, choice, fmt.Errorf(`there is no %s %q under "agents" in the config, or in .claude/agents%s`, what, name, advice)
 	}
 	o.Profile = ""
 	if !isRole {
