@@ -11,6 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 
 	"mcp-agent-proxy/internal/task"
+	"mcp-agent-proxy/internal/text"
 )
 
 // A Delta takes one file from one version to another.
@@ -24,11 +25,21 @@ func (d Delta) whyNoLines() string {
 	switch {
 	case !d.Before.kept() || !d.After.kept():
 		return "its content was not kept, since it is past the limits on size"
-	case bytes.IndexByte(d.Before.Data, 0) >= 0 || bytes.IndexByte(d.After.Data, 0) >= 0:
+	case hasNUL(d.Before.lines()) || hasNUL(d.After.lines()):
 		return "it is binary"
 	}
 	return ""
 }
+
+// lines returns what a diff compares: the text of a UTF-16 file, and any other file's bytes, so that its patch applies.
+func (v Version) lines() []byte {
+	if hasNUL(v.Data) {
+		return text.Decode(v.Data)
+	}
+	return v.Data
+}
+
+func hasNUL(data []byte) bool { return bytes.IndexByte(data, 0) >= 0 }
 
 // count says how many lines the delta adds and removes.
 func (d Delta) count() task.Change {
@@ -36,7 +47,7 @@ func (d Delta) count() task.Change {
 	if change.Binary {
 		return change
 	}
-	for line := range bytes.Lines(hunks(withoutCommonEnds(d.Before.Data, d.After.Data))) {
+	for line := range bytes.Lines(hunks(withoutCommonEnds(d.Before.lines(), d.After.lines()))) {
 		switch line[0] {
 		case '+':
 			change.Added++
@@ -90,7 +101,7 @@ func (d Delta) Patch(mask func(string) string) (patch, omitted string) {
 	case oldMode != newMode:
 		fmt.Fprintf(&out, "old mode %s\nnew mode %s\n", oldMode, newMode)
 	}
-	if body := hunks([]byte(mask(string(d.Before.Data))), []byte(mask(string(d.After.Data)))); len(body) > 0 {
+	if body := hunks([]byte(mask(string(d.Before.lines()))), []byte(mask(string(d.After.lines())))); len(body) > 0 {
 		fmt.Fprintf(&out, "--- %s\n+++ %s\n%s", from, to, body)
 	}
 	return out.String(), ""

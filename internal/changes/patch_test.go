@@ -1,6 +1,9 @@
 package changes
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestCountsOfLines(t *testing.T) {
 	for _, c := range []struct{ before, after, want string }{
@@ -18,5 +21,17 @@ func TestCountsOfLines(t *testing.T) {
 		if got := d.count().String(); got != c.want {
 			t.Errorf("from %q to %q: got %s, want %s", c.before, c.after, got, c.want)
 		}
+	}
+}
+
+func TestAUTF16FileIsShownAsMaskedText(t *testing.T) {
+	d := Delta{Path: "a", Before: NewVersion(0o644, []byte("\xff\xfea\x00\n\x00")), After: NewVersion(0o644, []byte("\xff\xfek\x00e\x00y\x00\n\x00"))}
+	patch, omitted := d.Patch(strings.NewReplacer("key", "***").Replace)
+	if count := d.count().String(); !strings.HasSuffix(patch, "\n-a\n+***\n") || count != "a (+1 -1)" {
+		t.Errorf("got %q, %q and %s", patch, omitted, count)
+	}
+	d.After = NewVersion(0o644, []byte("\xff\xfe\x00\x00"))
+	if _, omitted := d.Patch(strings.ToUpper); omitted != "it is binary" {
+		t.Errorf("a NUL character is shown: %q", omitted)
 	}
 }
