@@ -102,6 +102,9 @@ func errNoMatch(text, old string) error {
 	if bare := lineNumber().ReplaceAllString(old, ""); bare != "" && strings.Contains(text, bare) {
 		return fmt.Errorf("%s; leave out the line numbers, which are not part of the file, here and in new_string", problem)
 	}
+	if strings.Contains(strings.ReplaceAll(text, "\r", "\n"), old) {
+		return fmt.Errorf(`%s; its lines end in a carriage return alone, so write \r for each line end, here and in new_string`, problem)
+	}
 	lines := linesOf(text)
 	wanted := linesOf(strings.TrimLeft(old, "\n"))
 	start := nearest(lines, wanted)

@@ -21,6 +21,13 @@ func TestAFailedEditShowsTheNearestText(t *testing.T) {
 	p.holds(files{"a.go": sumSource})
 }
 
+func TestAFailedEditNamesBareCarriageReturns(t *testing.T) {
+	p := newProject(t, files{"a": "one\rtwo\r"})
+	p.refuses("edit_file", args{"path": "a", "old_string": "one\ntwo", "new_string": "1\n2"}, `write \r for each line end`)
+	p.must("edit_file", args{"path": "a", "old_string": "one\rtwo", "new_string": "1\r2"})
+	p.holds(files{"a": "1\r2\r"})
+}
+
 func TestAnEditShowsTheChangedLines(t *testing.T) {
 	p := newProject(t, files{"a.go": sumSource, "crlf": "a\r\nb\r\nc\r\nd\r\n"})
 	p.gives("edit_file", args{"path": "a.go", "old_string": "\treturn", "new_string": "\tlog()\n\treturn", "replace_all": true},
