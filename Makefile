@@ -7,7 +7,7 @@ export CGO_ENABLED = 0
 TEST = go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -count=1 -parallel 8 -timeout 20m -vet=off
 PKGS = ./...
 
-.PHONY: build test test-cluster test-clients test-servers test-windows race lint lint-js bench bench-page bench-changes bench-commands bench-calls bench-daemon bench-runs bench-store bench-tools cross release-test packages screenshots ranking prices schema test-llama soak
+.PHONY: build test test-cluster test-clients test-servers test-windows race lint lint-js bench bench-page bench-changes bench-commands bench-calls bench-daemon bench-idle bench-runs bench-store bench-tools cross release-test packages screenshots ranking prices schema test-llama soak
 
 build:
 	go build -o bin/ ./cmd/mcp-agent-proxy
@@ -67,13 +67,17 @@ bench: build
 bench-calls:
 	go test -run '^$$' -bench CallLog -benchtime 9x -timeout 30m ./bench/mcpload
 
+# Measures the CPU time of an idle proxy. Linux only.
+bench-idle:
+	go test -run '^$$' -bench Idle -benchtime 1x -timeout 30m ./e2e/lifecycle
+
 # Measures five editor windows that share the daemon against five that each run their own servers. Linux only.
 bench-daemon:
 	go test -tags servers -run '^$$' -bench FiveWindows -benchtime 1x -timeout 30m ./e2e/servers
 
 # Measures agents and workflows, in one process and on a cluster.
 bench-runs:
-	go test -run '^$$' -bench . -skip 'WorktreeTask|SearchFiles|Sandbox' -benchtime 2s -count 5 -timeout 30m ./e2e $(BENCH_FLAGS)
+	go test -run '^$$' -bench '^Benchmark(Run|Cluster)' -benchtime 2s -count 5 -timeout 30m ./e2e $(BENCH_FLAGS)
 
 # Sets a worktree task against git worktree add and remove, and times the search for what a call changed in 100,000 files.
 bench-changes:
@@ -83,10 +87,10 @@ bench-changes:
 bench-page:
 	go test -run '^$$' -bench . -benchtime 15x -timeout 30m ./e2e/page
 
-# Measures search_files against ripgrep (rg), and a command in each sandbox against the bare one. Linux only.
+# Measures the file tools against ripgrep (rg) and sed, and a command in each sandbox against the bare one. Linux only.
 # SEARCH_TREE=DIR searches another tree than Go's source.
 bench-tools:
-	go test -run '^$$' -bench 'SearchFiles|Sandbox' -benchtime 21x -timeout 30m ./e2e
+	go test -run '^$$' -bench 'SearchFiles|ListFiles|LargeFile|Sandbox' -benchtime 21x -timeout 30m ./e2e
 
 # Times each command, for a user with little of everything and for one with much.
 bench-commands:
