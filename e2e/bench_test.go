@@ -52,19 +52,26 @@ func peakMB(b *testing.B, pid int) float64 {
 
 func inMS(d time.Duration, count int) float64 { return d.Seconds() * 1000 / float64(count) }
 
-var (
-	readFile  = modeltest.Use("read_file", `{"path":"a.txt"}`)
-	smallFile = strings.Repeat("a line of a small file\n", 20)
-)
+var smallFile = strings.Repeat("a line of a small file\n", 20)
 
-// repeating has each agent make the same call until its last step.
-func repeating(call modeltest.Reply, steps int) modeltest.Script {
+// repeating has each agent take a step of one kind, until its last.
+func repeating(step modeltest.Script, steps int) modeltest.Script {
 	return func(r *modeltest.Request) modeltest.Reply {
 		if r.Turn < steps {
-			return call
+			return step(r)
 		}
 		return modeltest.Say("done")
 	}
+}
+
+// readFile and writeFile differ in each turn, or the run would be stopped for repeating itself.
+func readFile(r *modeltest.Request) modeltest.Reply {
+	return modeltest.Use("read_file", harness.M{"path": "a.txt", "limit": 100 + r.Turn})
+}
+
+// writeFile names its file after the prompt, since a run cannot replace a file that it has not read.
+func writeFile(r *modeltest.Request) modeltest.Reply {
+	return modeltest.Use("write_file", harness.M{"path": r.Prompt + ".txt", "content": fmt.Sprint(r.Turn, " apples")})
 }
 
 func fanOut(tasks int) harness.M {
@@ -78,24 +85,14 @@ func mustComplete(b *testing.B, r harness.Result) {
 }
 
 func BenchmarkRunAgentStep(b *testing.B) {
-	write := modeltest.Use("write_file", nil) // the journal and the file are synced
 	for _, c := range []struct {
-		call  modeltest.Reply
+		tool  string
+		step  modeltest.Script
 		steps int
-	}{{readFile, 20}, {readFile, 200}, {write, 20}} {
-		b.Run(fmt.Sprint(c.call.Calls[0].Name, "/", c.steps), func(b *testing.B) {
-			script, runs := repeating(c.call, c.steps), 0
-			proxy, _ := benchProxy(b, func(r *modeltest.Request) modeltest.Reply {
-				reply := script(r)
-				// The calls differ, or the run would be stopped for repeating itself.
-				switch {
-				case len(reply.Calls) == 0:
-					return reply
-				case reply.Calls[0].Name == "write_file": // a run cannot replace a file that it has not read
-					return modeltest.Use("write_file", harness.M{"path": r.Prompt + ".txt", "content": fmt.Sprint(r.Turn, " apples")})
-				}
-				return modeltest.Use("read_file", harness.M{"path": "a.txt", "limit": 100 + r.Turn})
-			}, harness.M{"runs": harness.M{"writeRoots": []string{"."}}})
+	}{{"read_file", readFile, 20}, {"read_file", readFile, 200}, {"write_file", writeFile, 20}} {
+		b.Run(fmt.Sprint(c.tool, "/", c.steps), func(b *testing.B) {
+			runs := 0
+			proxy, _ := benchProxy(b, repeating(c.step, c.steps), harness.M{"runs": harness.M{"writeRoots": []string{"."}}})
 			before := cpuTime(b, proxy.Process.Pid())
 			for b.Loop() {
 				runs++

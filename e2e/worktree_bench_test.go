@@ -29,8 +29,7 @@ func BenchmarkWorktreeTask(b *testing.B) {
 		{"partial_clone_10k", 10_000, []string{"--filter=blob:none"}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			write := modeltest.Use("write_file", `{"path":"new.txt","content":"new\n"}`)
-			model := modeltest.StartWith(b, modeltest.Options{Forget: true}, repeating(write, 2))
+			model := modeltest.StartWith(b, modeltest.Options{Forget: true}, repeating(writeFile, 2))
 			s := harness.New(b, model.Config(modeltest.Anthropic, harness.M{"runs": harness.M{"writeRoots": []string{"."}}}))
 			git := func(args ...string) { testenv.Run(b, s.Workspace, s.Env, "git", args...) }
 			git(slices.Concat([]string{"clone", "-q"}, c.options, []string{"file://" + largeRepo(b, s.Env, c.files), "."})...)
