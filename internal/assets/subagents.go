@@ -44,6 +44,10 @@ type subagentFile struct {
 
 func (f subagentFile) isUsers() bool { return f.place.home != "" }
 
+func (f subagentFile) unusable(why error) error {
+	return fmt.Errorf("%s cannot be used: %w", quotePath(f.place.show(f.path)), why)
+}
+
 func (l Library) subagentFiles() (all []subagentFile) {
 	for _, p := range l.places("agents", ".claude") {
 		for _, file := range p.list(subagentDepth) {
@@ -72,7 +76,7 @@ func (l Library) Subagents() (names []string) {
 func (l Library) SubagentAdvice() string {
 	for _, f := range l.subagentFiles() {
 		if f.err != nil && !errors.Is(f.err, errNoHeader) {
-			return fmt.Sprintf("; %s cannot be used: %v", quotePath(f.place.show(f.path)), f.err)
+			return "; " + f.unusable(f.err).Error()
 		}
 	}
 	return ""
@@ -93,7 +97,7 @@ func (l Library) Subagent(name string) (*Subagent, error) {
 	}
 	s, err := chosen.read()
 	if err != nil {
-		return nil, fmt.Errorf("%s cannot be used: %w", quotePath(chosen.place.show(chosen.path)), err)
+		return nil, chosen.unusable(err)
 	}
 	if last := files[len(files)-1]; chosen.isUsers() && !last.isUsers() {
 		s.note("it was used in place of the project's %s", quotePath(last.path))
