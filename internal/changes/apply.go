@@ -87,7 +87,7 @@ func (l Log) recordPlan(ctx context.Context, p *plan, branch string) (recorded i
 		if err != nil {
 			return recorded, err
 		}
-		edit := l.newEdit(d)
+		edit := l.countedEdit(d, s.change)
 		edit.Branch = branch
 		batch = append(batch, edit)
 		size += s.before + s.after

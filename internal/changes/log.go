@@ -8,6 +8,7 @@ import (
 
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/symlink"
+	"mcp-agent-proxy/internal/task"
 )
 
 // A Log is the record of what one run, with those beneath it, has changed in its workspace.
@@ -82,9 +83,12 @@ func (l Log) editFor(ctx context.Context, d Delta) (store.FullEdit, error) {
 	return edit, nil
 }
 
-func (l Log) newEdit(d Delta) store.FullEdit {
+func (l Log) newEdit(d Delta) store.FullEdit { return l.countedEdit(d, d.count()) }
+
+// countedEdit is newEdit for a delta whose lines have been counted.
+func (l Log) countedEdit(d Delta, count task.Change) store.FullEdit {
 	return store.FullEdit{
-		Edit:     store.Edit{Change: d.count(), Lineage: l.Run, Before: d.Before.ID, Previous: d.Before.ID, After: d.After.ID},
+		Edit:     store.Edit{Change: count, Lineage: l.Run, Before: d.Before.ID, Previous: d.Before.ID, After: d.After.ID},
 		Contents: store.EditContents{Before: d.Before.Data, After: d.After.Data},
 	}
 }
