@@ -61,17 +61,11 @@ func (d Delta) count() task.Change {
 // withoutCommonEnds drops the lines with which both texts start, and both end.
 // A diff takes time for each line, and most changes to a large file are small.
 func withoutCommonEnds(a, b []byte) (restOfA, restOfB []byte) {
-	same := 0
-	for same < min(len(a), len(b)) && a[same] == b[same] {
-		same++
-	}
+	same := text.CommonPrefix(a, b)
 	start := bytes.LastIndexByte(a[:same], '\n') + 1
 	a, b = a[start:], b[start:]
 
-	same = 0
-	for same < min(len(a), len(b)) && a[len(a)-1-same] == b[len(b)-1-same] {
-		same++
-	}
+	same = text.CommonSuffix(a, b)
 	_, end, _ := bytes.Cut(a[len(a)-same:], []byte("\n")) // what is before it may be only a part of a line
 	return a[:len(a)-len(end)], b[:len(b)-len(end)]
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	texts "mcp-agent-proxy/internal/text"
 )
 
 const (
@@ -158,14 +160,14 @@ func (m *Masker) find(member, text string) (spans []span) {
 			continue
 		}
 		for _, p := range m.starts[key] {
-			s := span{i, i + commonPrefix(text[i:], p.text)}
+			s := span{i, i + texts.CommonPrefix(text[i:], p.text)}
 			if p.covers(member, text, s, strings.HasPrefix(text[s.to:], cutMark)) {
 				spans = append(spans, s)
 			}
 		}
 		end := i + minLength
 		for _, p := range m.ends[key] {
-			s := span{end - commonSuffix(text[:end], p.text), end}
+			s := span{end - texts.CommonSuffix(text[:end], p.text), end}
 			isPart := s.to-s.from < len(p.text) // the whole was found by its start
 			if isPart && p.covers(member, text, s, strings.HasSuffix(text[:s.from], cutMark)) {
 				spans = append(spans, s)
@@ -222,20 +224,6 @@ func (m *Masker) findMiddles(text string) (spans []span) {
 		from = to + len(cutMark)
 	}
 	return spans
-}
-
-func commonPrefix(a, b string) (n int) {
-	for n < len(a) && n < len(b) && a[n] == b[n] {
-		n++
-	}
-	return n
-}
-
-func commonSuffix(a, b string) (n int) {
-	for n < len(a) && n < len(b) && a[len(a)-1-n] == b[len(b)-1-n] {
-		n++
-	}
-	return n
 }
 
 // Error returns err with its message masked. It still matches what err matches.
