@@ -17,7 +17,6 @@ import (
 // against alternates a call of a tool, whose result must hold want, and a shell's line that does the like in dir.
 func against(b *testing.B, dir, line, want string, call func() timedCall) {
 	var ours, theirs []time.Duration
-	var ratios []float64
 	for b.Loop() {
 		timed := call()
 		if !strings.Contains(timed.result, want) {
@@ -29,13 +28,12 @@ func against(b *testing.B, dir, line, want string, call func() timedCall) {
 		if _, err := cmd.Output(); err != nil {
 			b.Fatalf("%s: %v", line, err)
 		}
-		took := time.Since(began)
-		ours, theirs, ratios = append(ours, timed.took), append(theirs, took), append(ratios, float64(timed.took)/float64(took))
+		ours, theirs = append(ours, timed.took), append(theirs, time.Since(began))
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(inMS(stats.Median(ours), 1), "ms")
 	b.ReportMetric(inMS(stats.Median(theirs), 1), "other-ms")
-	b.ReportMetric(stats.Median(ratios), "ratio")
+	b.ReportMetric(stats.MedianRatio(ours, theirs), "ratio")
 }
 
 // BenchmarkListFiles sets list_files against ripgrep's sorted list, on the tree that BenchmarkSearchFiles searches.

@@ -22,7 +22,7 @@ import (
 )
 
 // fixtureAt returns the entry of the conformance fixture over stdio, pinned to a revision.
-func fixtureAt(t *testing.T, revision string) harness.M {
+func fixtureAt(t testing.TB, revision string) harness.M {
 	return harness.M{"command": testenv.GoTool(t, testenv.EverythingServer), "protocol": revision, "startupTimeout": testenv.Patience.String()}
 }
 

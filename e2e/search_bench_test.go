@@ -82,7 +82,6 @@ func BenchmarkSearchFiles(b *testing.B) {
 		{"several words", `(?i)todo|fixme|hack`},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			var ratios []float64
 			var ours, theirs []time.Duration
 			var theirCPU time.Duration
 			before := cpuTime(b, timer.proxy.Process.Pid())
@@ -96,13 +95,12 @@ func BenchmarkSearchFiles(b *testing.B) {
 					b.Fatalf("ripgrep (%v) found %d bytes, and search_files %.200q", cmd.ProcessState, len(found), call.result)
 				}
 				ours, theirs = append(ours, call.took), append(theirs, took)
-				ratios = append(ratios, float64(call.took)/float64(took))
 				theirCPU += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(inMS(stats.Median(ours), 1), "ms")
 			b.ReportMetric(inMS(stats.Median(theirs), 1), "rg-ms")
-			b.ReportMetric(stats.Median(ratios), "wall-ratio")
+			b.ReportMetric(stats.MedianRatio(ours, theirs), "wall-ratio")
 			b.ReportMetric(float64(cpuTime(b, timer.proxy.Process.Pid())-before)/float64(theirCPU), "cpu-ratio")
 		})
 	}

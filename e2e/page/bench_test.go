@@ -28,15 +28,14 @@ func compare(b *testing.B, few, many int, look func(steps int)) {
 		}
 		return time.Since(began).Seconds() * 1000 / looksPerRound
 	}
-	var short, long, ratios []float64
+	var short, long []float64
 	for b.Loop() {
-		ofFew, ofMany := round(few), round(many)
-		short, long, ratios = append(short, ofFew), append(long, ofMany), append(ratios, ofMany/ofFew)
+		short, long = append(short, round(few)), append(long, round(many))
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(stats.Median(short), fmt.Sprintf("ms/%d-steps", few))
 	b.ReportMetric(stats.Median(long), fmt.Sprintf("ms/%d-steps", many))
-	b.ReportMetric(stats.Median(ratios), "ratio")
+	b.ReportMetric(stats.MedianRatio(long, short), "ratio")
 }
 
 // realStep runs an agent that reads a file of so many lines, and returns the journal entries of that step.

@@ -85,12 +85,11 @@ func benchmarkWindows(b *testing.B, launch launcher) {
 }
 
 func compareWindows(b *testing.B, s *harness.Setup, launch launcher, projects []string, usedByWindow [][]string) {
-	var ratios, proxied, own, direct, cold, warm []float64
+	var proxied, own, direct, cold, warm []float64
 	for b.Loop() {
 		s.MustRun("stop")
 		m := measureDaemon(b, s, projects, usedByWindow)
 		alone := measureDirect(b, s, launch, projects, usedByWindow)
-		ratios = append(ratios, m.totalMB/alone)
 		proxied = append(proxied, m.totalMB)
 		own = append(own, m.ownMB)
 		direct = append(direct, alone)
@@ -98,7 +97,7 @@ func compareWindows(b *testing.B, s *harness.Setup, launch launcher, projects []
 		warm = append(warm, m.listMS[1:]...)
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(stats.Median(ratios), "PSS-ratio")
+	b.ReportMetric(stats.MedianRatio(proxied, direct), "PSS-ratio")
 	b.ReportMetric(stats.Median(proxied), "proxied-MB")
 	b.ReportMetric(stats.Median(own), "daemon-and-relays-MB")
 	b.ReportMetric(stats.Median(direct), "direct-MB")

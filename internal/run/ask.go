@@ -98,6 +98,7 @@ func (a *asker) await(ctx context.Context, id string, pause <-chan struct{}) (st
 			wait.Wake(closed)
 		}
 	})()
+	a.watcher.pollNow()
 	for {
 		select {
 		case <-closed:

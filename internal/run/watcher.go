@@ -26,6 +26,7 @@ type watcher struct {
 	store     *store.Store
 	life      *lifetime
 	questions questionFeed
+	hurry     chan struct{} // see pollNow
 
 	mu          sync.Mutex
 	subscribers map[string]map[*func(store.Run)]struct{} // by run
@@ -33,7 +34,7 @@ type watcher struct {
 }
 
 func newWatcher(db *store.Store, life *lifetime) *watcher {
-	return &watcher{store: db, life: life, subscribers: map[string]map[*func(store.Run)]struct{}{}}
+	return &watcher{store: db, life: life, hurry: make(chan struct{}, 1), subscribers: map[string]map[*func(store.Run)]struct{}{}}
 }
 
 // subscribe calls changed with each change of the run id, until stop is called. changed must not block.
@@ -66,9 +67,16 @@ func (w *watcher) notify(row store.Run) {
 	}
 }
 
+// pollNow brings the next poll forward, so that a person does not wait for it.
+func (w *watcher) pollNow() { wait.Wake(w.hurry) }
+
 func (w *watcher) pollWhileWatched() {
 	ctx, reaped := w.life.ctx, time.Now()
-	for wait.Sleep(ctx, pollEvery) {
+	for {
+		wait.For(ctx, w.hurry, pollEvery)
+		if ctx.Err() != nil {
+			return
+		}
 		w.mu.Lock()
 		watched := len(w.subscribers) > 0
 		w.polling = watched
