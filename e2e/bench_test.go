@@ -40,14 +40,19 @@ func cpuTime(b *testing.B, pid int) time.Duration {
 	return time.Duration(user+system) * 10 * time.Millisecond // the kernel counts in hundredths
 }
 
-// peakMB is the most memory that a process has had resident.
-func peakMB(b *testing.B, pid int) float64 {
+// reportPeak reports the most memory that a process has had resident, and that less the pages of
+// its binary. The system keeps those once for all processes, and how many it maps varies from run to run.
+func reportPeak(b *testing.B, pid int) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		b.Fatal(err)
 	}
-	kB, _ := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
-	return kB * 1024 / 1e6
+	inMB := func(field string) float64 {
+		kB, _ := strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+		return kB * 1024 / 1e6
+	}
+	b.ReportMetric(inMB("VmHWM"), "peak-MB")
+	b.ReportMetric(inMB("VmHWM")-inMB("RssFile"), "private-MB")
 }
 
 func inMS(d time.Duration, count int) float64 { return d.Seconds() * 1000 / float64(count) }
@@ -121,7 +126,7 @@ func BenchmarkRunTasks(b *testing.B) {
 			for b.Loop() {
 				mustComplete(b, proxy.Finish("run_workflow", fanOut(tasks)))
 			}
-			b.ReportMetric(peakMB(b, proxy.Process.Pid()), "peak-MB")
+			reportPeak(b, proxy.Process.Pid())
 		})
 	}
 }
@@ -149,7 +154,7 @@ func measureWaiting(b *testing.B, proxy *harness.Session, pid int, model *modelt
 	before := cpuTime(b, pid)
 	time.Sleep(idle)
 	b.ReportMetric(100*float64(cpuTime(b, pid)-before)/float64(idle), "cpu-%")
-	b.ReportMetric(peakMB(b, pid), "peak-MB")
+	reportPeak(b, pid)
 	close(release)
 	mustComplete(b, proxy.Finish("get_run", harness.M{"run_id": id}))
 }
