@@ -28,7 +28,6 @@ type toolRunner struct {
 	onlyReads func(tool string, args json.RawMessage) bool                            // may be nil
 	onUnknown func(name string)                                                       // may be nil
 	approve   func(ctx context.Context, key, name string, args json.RawMessage) error // may be nil
-	checker   task.Checker
 	state     *state
 	recorder  *recorder
 }

@@ -128,7 +128,7 @@ func (tr *toolRunner) noSuchTool(name string) *outcome {
 
 // check plans a call of tool. If its arguments are wrong beyond repair, the plan is ready with the reason.
 func (tr *toolRunner) check(tool *task.Tool, args json.RawMessage) plan {
-	args, problem := tr.checker.Repair(*tool, args)
+	args, problem := tool.Repair(args)
 	p := plan{tool: *tool, args: args}
 	if problem == "" {
 		return p

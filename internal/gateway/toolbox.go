@@ -57,7 +57,6 @@ type Toolbox struct {
 	breakers *breakers
 	vault    *secrets.Vault
 	onCall   func(Record)
-	checker  task.Checker
 }
 
 // Toolbox returns the tools of the run that access, which is from this session, describes. The caller must Close it.
@@ -126,7 +125,7 @@ func (b *Toolbox) Check(name string) (readOnly bool, err error) {
 // CheckSchema returns "" if args suit a built-in tool, and otherwise what to tell the caller. A server checks its own.
 func (b *Toolbox) CheckSchema(name string, args json.RawMessage) (problem string) {
 	if f, ok := b.builtIn(name); ok {
-		return b.checker.Check(f.Tool, args)
+		return f.Check(args)
 	}
 	return ""
 }

@@ -5,24 +5,19 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"mcp-agent-proxy/internal/wire"
 )
 
-// A Checker checks the arguments of calls, and compiles each schema once. Its
-// zero value is ready, and it is safe for concurrent use.
-type Checker struct{ schemas sync.Map }
+var compiled SchemaCache[*Schema]
 
 // Check returns "" if args suit t, and otherwise what to tell the caller. A
 // schema that cannot be compiled checks nothing: the tool's server still does.
-func (c *Checker) Check(t Tool, args json.RawMessage) (problem string) {
-	known, ok := c.schemas.Load(string(t.InputSchema))
-	if !ok {
-		known, _ = CompileSchema(t.InputSchema)
-		c.schemas.Store(string(t.InputSchema), known)
-	}
-	schema := known.(*Schema)
+func (t Tool) Check(args json.RawMessage) (problem string) {
+	schema := compiled.Get(t.InputSchema, func(raw json.RawMessage) *Schema {
+		schema, _ := CompileSchema(raw)
+		return schema
+	})
 	if schema == nil {
 		return ""
 	}
@@ -36,12 +31,12 @@ func (c *Checker) Check(t Tool, args json.RawMessage) (problem string) {
 // Repair is Check for a model, which may send "5" for 5, or null for an argument
 // that it leaves out. It returns the arguments to call t with. Only values that
 // break the schema change, and only where that leaves one reading.
-func (c *Checker) Repair(t Tool, args json.RawMessage) (_ json.RawMessage, problem string) {
-	if c.Check(t, args) == "" {
+func (t Tool) Repair(args json.RawMessage) (_ json.RawMessage, problem string) {
+	if t.Check(args) == "" {
 		return args, ""
 	}
 	args = repairer{root: t.InputSchema}.repair(args, t.InputSchema, 0)
-	return args, c.Check(t, args)
+	return args, t.Check(args)
 }
 
 // listArguments names a tool's arguments on a line of its own, if its schema does.

@@ -29,7 +29,7 @@ func TestLooseArgumentsAreRepaired(t *testing.T) {
 		`{"name":"5","either":"[1]","all":"false"}`: `{"name":"5","either":"[1]","all":false}`,
 		`{"name":null}`:                             `{}`,
 	} {
-		if got, problem := new(Checker).Repair(looseTool, json.RawMessage(args)); string(got) != want || problem != "" {
+		if got, problem := looseTool.Repair(json.RawMessage(args)); string(got) != want || problem != "" {
 			t.Errorf("%s became %s, %q; want %s", args, got, problem, want)
 		}
 	}
@@ -40,7 +40,7 @@ func TestArgumentsWithoutOneReadingAreRefused(t *testing.T) {
 		`{"ids":"a, b"}`, `{"limit":"five"}`, `{"limit":"5.5"}`, `{"all":"yes"}`, `{"all":1}`, `{"either":5}`,
 		`{"where":{"n":null}}`, `{"name":{"a":1}}`, `{"lmit":5}`, `{"loop":1}`,
 	} {
-		got, problem := new(Checker).Repair(looseTool, json.RawMessage(args))
+		got, problem := looseTool.Repair(json.RawMessage(args))
 		if !strings.Contains(problem, "Its arguments are: ids (array), limit (integer), all (boolean), name (string), page (integer or null)") {
 			t.Errorf("%s became %s, with the problem %q", args, got, problem)
 		}
@@ -49,12 +49,11 @@ func TestArgumentsWithoutOneReadingAreRefused(t *testing.T) {
 
 func FuzzRepair(f *testing.F) {
 	f.Add(`{"ids":"[1]","where":"{\"n\":\"1\"}"}`)
-	checker := new(Checker)
 	f.Fuzz(func(t *testing.T, args string) {
 		if !json.Valid([]byte(args)) || args[0] != '{' {
 			return
 		}
-		if got, _ := checker.Repair(looseTool, json.RawMessage(args)); !json.Valid(got) {
+		if got, _ := looseTool.Repair(json.RawMessage(args)); !json.Valid(got) {
 			t.Errorf("%s became %s", args, got)
 		}
 	})

@@ -24,7 +24,7 @@ type Tool struct {
 }
 
 // A Func is a tool that runs in this process. Call takes only arguments that a
-// Checker has passed. Its error is shown to the model or script as the tool's answer.
+// Check has passed. Its error is shown to the model or script as the tool's answer.
 type Func struct {
 	Tool
 	Kind grant.Kind // what grants it

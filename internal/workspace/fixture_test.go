@@ -118,7 +118,7 @@ func (p *project) call(name string, a args) (task.ToolResult, error) {
 
 // use calls a tool as agents and scripts do: if its schema allows the arguments.
 func (p *project) use(f task.Func, raw json.RawMessage) (task.ToolResult, error) {
-	if problem := new(task.Checker).Check(f.Tool, raw); problem != "" {
+	if problem := f.Check(raw); problem != "" {
 		return task.ToolResult{}, errors.New(problem)
 	}
 	return f.Call(p.Context(), raw)

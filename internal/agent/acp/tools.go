@@ -34,7 +34,6 @@ type toolServer struct {
 	entry []sdk.McpServer // for the program's session; empty if there are no tools
 
 	tools    agent.Tools
-	checker  task.Checker
 	record   *record
 	token    string
 	ctx      context.Context
@@ -136,7 +135,7 @@ func (s *toolServer) call(ctx context.Context, name string, args json.RawMessage
 	if len(args) == 0 || string(args) == "null" {
 		args = json.RawMessage("{}")
 	}
-	if problem := s.checker.Check(tools[i], args); problem != "" {
+	if problem := tools[i].Check(args); problem != "" {
 		return s.refuse(name, args, problem)
 	}
 	if !tools[i].ReadOnly {

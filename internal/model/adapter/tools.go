@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"strings"
-	"sync"
 
 	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/wire"
@@ -43,7 +42,7 @@ func fitTools(tools []task.Tool, d dialect) []Tool {
 			name = tagged(name, name+t.Name)
 		}
 		taken[name] = true
-		out[i] = Tool{Name: name, Description: t.Description, fitted: cachedSchema(t.InputSchema, d), original: t.Name}
+		out[i] = Tool{Name: name, Description: t.Description, fitted: schemas[d].Get(t.InputSchema, d.fit), original: t.Name}
 	}
 	return out
 }
@@ -124,36 +123,18 @@ func (f *fitted) restoreValue(value json.RawMessage, depth int) json.RawMessage 
 	return wire.Array(items)
 }
 
-// maxCachedBytes bounds the schemas in the cache, which then starts afresh.
-const maxCachedBytes = 8 << 20
-
 // schemas spares each step of each agent the work of fitting the same tools.
-var schemas struct {
-	sync.Mutex
-	fitted map[schemaKey]*fitted
-	bytes  int
+var schemas = map[dialect]*task.SchemaCache[*fitted]{
+	{}:                             {},
+	{plainKeys: true}:              {},
+	{basic: true}:                  {},
+	{plainKeys: true, basic: true}: {},
 }
 
-type schemaKey struct {
-	dialect
-	original string
-}
-
-func cachedSchema(schema json.RawMessage, d dialect) *fitted {
-	schemas.Lock()
-	defer schemas.Unlock()
-	if f, ok := schemas.fitted[schemaKey{d, string(schema)}]; ok {
-		return f
-	}
-	if schemas.fitted == nil || schemas.bytes > maxCachedBytes {
-		schemas.fitted = map[schemaKey]*fitted{}
-		schemas.bytes = 0
-	}
+func (d dialect) fit(schema json.RawMessage) *fitted {
 	f := fitSchema(schema, d.plainKeys)
 	if d.basic {
 		f.Schema = basicSchema(f.Schema)
 	}
-	schemas.fitted[schemaKey{d, string(schema)}] = f
-	schemas.bytes += len(schema) + len(f.Schema)
 	return f
 }
