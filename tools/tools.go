@@ -85,7 +85,7 @@ type call struct {
 	name         string
 	args         arguments
 	arrived      time.Time
-	progress     func(message string)
+	progress     func(message string) // nil unless the client wants any
 	peer         upstream.Caller
 	parked       wait.Pauses // while a modern client shows a question, and so waits for no reply
 	onLost       func(func())
@@ -127,7 +127,7 @@ func (s *Set) handler(cfg *config.Config, do handle) mcp.ToolHandler {
 func progressReporter(ctx context.Context, req *mcp.CallToolRequest) func(message string) {
 	token := req.Params.GetProgressToken()
 	if token == nil {
-		return func(string) {}
+		return nil
 	}
 	var mu sync.Mutex // progress must rise in the order in which it is sent
 	var count float64

@@ -85,14 +85,22 @@ func (c *call) wait(ctx context.Context, follow follower, id string, until time.
 	waiting, cancel := wait.WithMovingDeadline(ctx, c.parked.Delaying(until), run.ErrTimeout)
 	defer cancel()
 	defer c.attend(waiting, id)()
+	var (
+		progress func(run.Progress)
+		pulse    <-chan time.Time
+	)
+	if c.progress != nil {
+		progress = func(p run.Progress) { c.progress(p.String()) }
+		pulse = time.Tick(pulseEvery)
+	}
 	done := make(chan error, 1)
 	go func() {
 		_, err := wait.Within(waiting, func(ctx context.Context) (struct{}, error) {
-			return struct{}{}, follow(ctx, c.who, id, func(p run.Progress) { c.progress(p.String()) })
+			return struct{}{}, follow(ctx, c.who, id, progress)
 		})
 		done <- err
 	}()
-	for pulse := time.Tick(pulseEvery); ; {
+	for {
 		select {
 		case <-pulse:
 			c.progress(fmt.Sprintf("still running after %s", time.Since(c.arrived).Round(time.Second)))
