@@ -95,7 +95,7 @@ func (m *Model) Generate(ctx context.Context, req *model.Request) (*model.Turn, 
 	f := fallback{known: *m.learned.Load(), levels: m.api.Levels(req.Thinking), thinking: req.Thinking}
 	for retried := false; ; retried = true {
 		c := m.prepare(req, &f)
-		turn, err := m.exchange(ctx, c, req.Memo)
+		turn, err := m.exchange(ctx, c, cmp.Or(req.Memo, new(model.Memo)))
 		if err == nil {
 			if retried {
 				m.learned.Store(&f.known)
@@ -111,7 +111,10 @@ func (m *Model) Generate(ctx context.Context, req *model.Request) (*model.Turn, 
 
 // exchange sends one request and reads its reply.
 func (m *Model) exchange(ctx context.Context, c *Conversation, memo *model.Memo) (*model.Turn, error) {
-	body, err := m.encode(c, cmp.Or(memo, new(model.Memo)))
+	// The memo gets a body only with its answer. Until then, a connection may still be sending it.
+	last, _ := memo.Kept.(*body)
+	memo.Kept = nil
+	request, err := m.encode(c, last)
 	if err != nil {
 		return nil, &providerError{status: http.StatusBadRequest, message: "the conversation cannot be encoded: " + err.Error()}
 	}
@@ -121,7 +124,7 @@ func (m *Model) exchange(ctx context.Context, c *Conversation, memo *model.Memo)
 	var garbled error
 	events := 0
 	done := false // the server has said that nothing follows
-	err = m.api.Stream(ctx, a, body, func(data []byte) bool {
+	err = m.api.Stream(ctx, a, request.json, func(data []byte) bool {
 		events++
 		data = bytes.TrimSpace(data)
 		switch {
@@ -145,6 +148,7 @@ func (m *Model) exchange(ctx context.Context, c *Conversation, memo *model.Memo)
 	if garbled == nil && (done || reader.Ended()) {
 		hasReason := reader.Ended()
 		if turn, native := reader.Turn(c); turn != nil {
+			memo.Kept = request
 			return m.finish(c, turn, native, hasReason)
 		}
 	}

@@ -17,7 +17,10 @@ import (
 	"mcp-agent-proxy/internal/model/adapter"
 )
 
-type api struct{ options []option.RequestOption }
+type api struct {
+	// post is the client's Post. With the client itself in an api, the binary would link every other endpoint.
+	post func(ctx context.Context, path string, body, reply any, options ...option.RequestOption) error
+}
 
 // New returns the model that s names. It takes nothing from the SDK's
 // environment variables or login files.
@@ -32,7 +35,8 @@ func New(s model.Settings) model.Model {
 			options = append(options, option.WithHeader("X-Api-Key", s.APIKey))
 		}
 	}
-	return adapter.New(s, &api{options})
+	client := &sdk.Client{Options: options} // NewClient would look for credentials
+	return adapter.New(s, &api{client.Post})
 }
 
 func (*api) Traits() adapter.Traits {
@@ -42,10 +46,8 @@ func (*api) Traits() adapter.Traits {
 func (*api) NewReader() adapter.Reader { return newReader() }
 
 func (a *api) Stream(ctx context.Context, client adapter.HTTPClient, body []byte, event func([]byte) bool) error {
-	// NewClient would look for credentials, and link in the code of every other endpoint.
-	api := &sdk.Client{Options: a.options}
 	var res *http.Response
-	if err := api.Post(ctx, "v1/messages", body, &res, option.WithHTTPClient(client)); err != nil {
+	if err := a.post(ctx, "v1/messages", body, &res, option.WithHTTPClient(client)); err != nil {
 		return err
 	}
 	events := ssestream.NewDecoder(res)

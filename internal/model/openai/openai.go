@@ -20,8 +20,9 @@ import (
 
 // An endpoint is one path at a provider.
 type endpoint struct {
-	path    string
-	options []option.RequestOption
+	path string
+	// post is the client's Post. With the client itself in an endpoint, the binary would link all the others.
+	post func(ctx context.Context, path string, body, reply any, options ...option.RequestOption) error
 }
 
 func newEndpoint(s model.Settings, path string) endpoint {
@@ -29,14 +30,13 @@ func newEndpoint(s model.Settings, path string) endpoint {
 	if s.APIKey != "" {
 		options = append(options, option.WithAPIKey(s.APIKey))
 	}
-	return endpoint{path: path, options: options}
+	client := &sdk.Client{Options: options} // NewClient would send the keys of the OPENAI_ variables to any provider
+	return endpoint{path: path, post: client.Post}
 }
 
 func (e endpoint) Stream(ctx context.Context, client adapter.HTTPClient, body []byte, event func([]byte) bool) error {
-	// NewClient would send the keys of the OPENAI_ variables to any provider.
-	api := &sdk.Client{Options: e.options}
 	var res *http.Response
-	if err := api.Post(ctx, e.path, body, &res, option.WithHTTPClient(client)); err != nil {
+	if err := e.post(ctx, e.path, body, &res, option.WithHTTPClient(client)); err != nil {
 		return err
 	}
 	events := ssestream.NewDecoder(res)
