@@ -93,7 +93,7 @@ var errPaused = errors.New("paused between two steps")
 
 // An agent is one call of Run.
 type agent struct {
-	spec     Spec
+	spec     *Spec
 	state    *state
 	recorder *recorder
 	model    *modelCaller
@@ -104,7 +104,7 @@ type agent struct {
 	maxOutput    int64
 }
 
-func newAgent(spec Spec) *agent {
+func newAgent(spec *Spec) *agent {
 	spec.Log = cmp.Or(spec.Log, zap.NewNop())
 	state := new(state)
 	recorder := &recorder{state: state, journal: spec.Journal, onProgress: spec.Progress, log: spec.Log}
@@ -127,8 +127,8 @@ func newAgent(spec Spec) *agent {
 }
 
 // Run starts or resumes an agent and drives it to an end. If ctx ends first,
-// the status is Cancelled, and the work that did finish is in the journal.
-func Run(ctx context.Context, spec Spec) task.Completion {
+// the status is Cancelled, and the work that did finish is in the journal. It takes spec over.
+func Run(ctx context.Context, spec *Spec) task.Completion {
 	a := newAgent(spec)
 	end, err := a.run(ctx)
 	if errors.Is(err, task.ErrBudget) {

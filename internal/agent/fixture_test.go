@@ -141,7 +141,7 @@ func (r *rig) run(more ...task.Entry) task.Completion { return r.runUntil(r.Cont
 func (r *rig) runUntil(ctx context.Context, more ...task.Entry) task.Completion {
 	r.entries = append(r.entries, more...)
 	r.spec.History = slices.Clone(r.entries)
-	end := Run(ctx, r.spec)
+	end := Run(ctx, new(r.spec))
 	if r.unpaid {
 		r.Error("the last model call was not paid for")
 	}

@@ -105,7 +105,7 @@ func runLoop(ctx context.Context, r *activeRun, with adapters, tools *gateway.To
 		return task.Completion{}, fmt.Errorf("on %s, %w", r.site.name, err)
 	}
 	triedToRun := false
-	end := agent.Run(ctx, agent.Spec{
+	end := agent.Run(ctx, &agent.Spec{
 		ID:           r.row.ID,
 		Model:        traceModel(ctx, with.openModel(api, settings), settings),
 		Options:      r.spec.Options,

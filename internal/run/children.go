@@ -109,8 +109,9 @@ func (c *children) AwaitClaims(ctx context.Context, child store.Run, behind func
 }
 
 func (c *children) Run(ctx context.Context, child store.Run) *record.Result {
-	res, err := c.placement.runTask(ctx, jobOf(child), func(ctx context.Context) (*record.Result, error) {
-		return c.driveHere(ctx, child, nil)
+	job := jobOf(child)
+	res, err := c.placement.runTask(ctx, job, func(ctx context.Context) (*record.Result, error) {
+		return c.driveHere(ctx, job, nil)
 	})
 	if err != nil {
 		return record.Failed(err)
@@ -127,9 +128,9 @@ func (c *children) Result(ctx context.Context, id string) (*record.Result, error
 func (c *children) Stop(tasks []store.Run) { c.placement.stopTasks(c.lease, tasks) }
 
 // driveHere drives a child in this process, to its end. pause may be nil.
-func (c *children) driveHere(ctx context.Context, child store.Run, pause <-chan struct{}) (*record.Result, error) {
+func (c *children) driveHere(ctx context.Context, child Job, pause <-chan struct{}) (*record.Result, error) {
 	from := inherited{session: sameSession(c.session), parent: c.lease.fence, pause: pause, budgetTurn: c.turn, events: c.events}
-	res, err := c.drive(ctx, jobOf(child), from)
+	res, err := c.drive(ctx, child, from)
 	if res != nil || err != nil {
 		return res, err
 	}

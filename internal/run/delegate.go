@@ -79,7 +79,7 @@ func delegate(ctx context.Context, r *activeRun, args json.RawMessage) (task.Too
 			return task.ToolResult{}, err
 		}
 	}
-	res, err := r.children.driveHere(ctx, child, r.from.pause)
+	res, err := r.children.driveHere(ctx, jobOf(child), r.from.pause)
 	if errors.Is(err, errPaused) || errors.Is(err, store.ErrFenced) {
 		r.lease.stop(err)
 	}

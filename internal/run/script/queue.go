@@ -15,26 +15,26 @@ import (
 type queue struct {
 	mu      sync.Mutex
 	slots   int // none until a replay is over
-	waiting []queuedTask
-	holding map[int]queuedTask // by request id
+	waiting []*queuedTask
+	holding map[int]*queuedTask // by request id
 }
 
-func (q *queue) open(slots int) []queuedTask {
+func (q *queue) open(slots int) []*queuedTask {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.slots = slots
 	return q.fill()
 }
 
-func (q *queue) add(t queuedTask) []queuedTask {
+func (q *queue) add(t *queuedTask) []*queuedTask {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	at, _ := slices.BinarySearchFunc(q.waiting, t, func(a, b queuedTask) int { return cmp.Compare(a.ID, b.ID) })
+	at, _ := slices.BinarySearchFunc(q.waiting, t, func(a, b *queuedTask) int { return cmp.Compare(a.ID, b.ID) })
 	q.waiting = slices.Insert(q.waiting, at, t)
 	return q.fill()
 }
 
-func (q *queue) release(t queuedTask) []queuedTask {
+func (q *queue) release(t *queuedTask) []*queuedTask {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	delete(q.holding, t.ID)
@@ -42,7 +42,7 @@ func (q *queue) release(t queuedTask) []queuedTask {
 }
 
 // occupy gives a slot, free or not, to a task that is running already.
-func (q *queue) occupy(t queuedTask) {
+func (q *queue) occupy(t *queuedTask) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.hold(t)
@@ -60,14 +60,14 @@ func (q *queue) holders() (children []store.Run) {
 
 // The rest need mu.
 
-func (q *queue) hold(t queuedTask) {
+func (q *queue) hold(t *queuedTask) {
 	if q.holding == nil {
-		q.holding = map[int]queuedTask{}
+		q.holding = map[int]*queuedTask{}
 	}
 	q.holding[t.ID] = t
 }
 
-func (q *queue) fill() (started []queuedTask) {
+func (q *queue) fill() (started []*queuedTask) {
 	for len(q.holding) < q.slots && len(q.waiting) > 0 && !q.overlapsHolder(q.waiting[0]) {
 		t := shift(&q.waiting)
 		q.hold(t)
@@ -78,7 +78,7 @@ func (q *queue) fill() (started []queuedTask) {
 
 // overlapsHolder reports whether t got its claims from a task whose end has yet to be
 // posted. It waits that moment, so that progress never shows the two running together.
-func (q *queue) overlapsHolder(t queuedTask) bool {
+func (q *queue) overlapsHolder(t *queuedTask) bool {
 	for _, path := range t.claims {
 		overlaps := func(held string) bool { return strings.HasPrefix(held, path) || strings.HasPrefix(path, held) }
 		for _, holder := range q.holding {

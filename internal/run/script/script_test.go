@@ -107,11 +107,11 @@ func TestANewAttemptReadsAgainAndReusesChanges(t *testing.T) {
 }
 
 func TestSlotsGoInScriptOrderAndWaitForOverlappingClaims(t *testing.T) {
-	claiming := func(id int, claims ...string) queuedTask { return queuedTask{request: request{ID: id}, claims: claims} }
+	claiming := func(id int, claims ...string) *queuedTask { return &queuedTask{request: request{ID: id}, claims: claims} }
 	var q queue
 	for _, step := range []struct {
 		what    string
-		started []queuedTask
+		started []*queuedTask
 		want    []int
 	}{
 		{"add 4 before any slot is open", q.add(claiming(4)), nil},

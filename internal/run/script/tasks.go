@@ -43,7 +43,7 @@ func (tr *taskRunner) start(ctx context.Context, r request, o task.Options) erro
 	if err != nil {
 		return err
 	}
-	t := queuedTask{request: r, child: child}
+	t := &queuedTask{request: r, child: child}
 	endedThisAttempt := child.Opening > 0 && child.Attempt == tr.attempt && child.Status != task.Running && child.Status != task.Interrupted
 	switch {
 	case child.Status == task.Completed || endedThisAttempt:
@@ -62,7 +62,7 @@ func (tr *taskRunner) start(ctx context.Context, r request, o task.Options) erro
 	return tr.open(ctx, t, o)
 }
 
-func (tr *taskRunner) open(ctx context.Context, t queuedTask, o task.Options) error {
+func (tr *taskRunner) open(ctx context.Context, t *queuedTask, o task.Options) error {
 	s, err := tr.children.Resolve(t.child, o)
 	if err != nil {
 		return mistake(fmt.Errorf("task %q: %w", t.Label, err))
@@ -97,7 +97,7 @@ func (tr *taskRunner) checkBudget(ctx context.Context, prompt string) error {
 
 // enqueueWithClaims queues a task once it holds its claims. If it does already, that is before this returns,
 // so that a script that has moved gives its slots to the same tasks again, which may still wait for a worker.
-func (tr *taskRunner) enqueueWithClaims(ctx context.Context, t queuedTask) error {
+func (tr *taskRunner) enqueueWithClaims(ctx context.Context, t *queuedTask) error {
 	holds, err := tr.children.HoldsClaims(ctx, t.child)
 	if err != nil {
 		return err
@@ -122,7 +122,7 @@ func (tr *taskRunner) enqueueWithClaims(ctx context.Context, t queuedTask) error
 func (tr *taskRunner) openSlots() { tr.dispatch(tr.queue.open(tr.slots)...) }
 
 // dispatch runs tasks that have a slot, unless the script has ended.
-func (tr *taskRunner) dispatch(tasks ...queuedTask) {
+func (tr *taskRunner) dispatch(tasks ...*queuedTask) {
 	if tr.work.ctx.Err() != nil {
 		return
 	}
@@ -131,7 +131,7 @@ func (tr *taskRunner) dispatch(tasks ...queuedTask) {
 	}
 }
 
-func (tr *taskRunner) run(ctx context.Context, t queuedTask) {
+func (tr *taskRunner) run(ctx context.Context, t *queuedTask) {
 	began := time.Now()
 	tr.announce(t.event(task.Running, ""))
 	res := tr.children.Run(ctx, t.child)
@@ -143,7 +143,7 @@ func (tr *taskRunner) run(ctx context.Context, t queuedTask) {
 }
 
 // post completes o with a task's result, and gives it to the script.
-func (tr *taskRunner) post(t queuedTask, res *record.Result, o outcomeRecord) {
+func (tr *taskRunner) post(t *queuedTask, res *record.Result, o outcomeRecord) {
 	o.request, o.Notes = t.request, res.Notes
 	o.Outcome.RunID = t.child.ID
 	if res.Branch != nil {
@@ -169,6 +169,6 @@ type queuedTask struct {
 	claims []string
 }
 
-func (t queuedTask) event(status task.Status, message string) task.Event {
+func (t *queuedTask) event(status task.Status, message string) task.Event {
 	return task.Event{Kind: task.TaskEvent, Label: t.Label, Phase: t.Phase, RunID: t.child.ID, Status: status, Message: message}
 }
