@@ -5,21 +5,15 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"sync"
 
 	"mcp-agent-proxy/internal/grep"
 	"mcp-agent-proxy/internal/text"
 )
 
-// lineReaders are kept, since most files are smaller than one's buffer.
-var lineReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 2*text.SniffBytes) }}
-
 // eachLine calls visit with each line of a text file until it returns false.
 // A line ends in "\n" however the file ends it, and is valid only during the call.
 func eachLine(file io.Reader, visit func(number int, line []byte) (more bool)) error {
-	r := lineReaders.Get().(*bufio.Reader)
-	defer lineReaders.Put(r)
-	r.Reset(text.NewReader(file))
+	r := bufio.NewReaderSize(text.NewReader(file), text.SniffBytes)
 	head, _ := r.Peek(text.SniffBytes) // an error comes again below
 	if text.IsBinary(head) {
 		return grep.ErrBinary
