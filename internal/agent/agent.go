@@ -190,6 +190,17 @@ func (a *agent) prepare(ctx context.Context) (err error) {
 			return fmt.Errorf("response_schema: %w", err)
 		}
 	}
+	if err := a.replay(); err != nil || a.state.start != nil {
+		return err
+	}
+	start, err := a.newStart(ctx)
+	if err == nil {
+		a.recorder.checkpoint(ctx, start, task.Entry{})
+	}
+	return err
+}
+
+func (a *agent) replay() error {
 	for i, e := range a.spec.History {
 		rec, err := decode(e)
 		if err == nil && rec != nil {
@@ -201,9 +212,11 @@ func (a *agent) prepare(ctx context.Context) (err error) {
 	}
 	a.spec.History = nil
 	a.maxOutput = max(a.maxOutput, a.state.raisedLimit)
-	if a.state.start != nil {
-		return nil
-	}
+	return nil
+}
+
+// newStart returns what a conversation opens with.
+func (a *agent) newStart(ctx context.Context) (_ *startRecord, err error) {
 	var recalled string
 	if a.spec.Memory != nil {
 		if recalled, err = a.spec.Memory(ctx); err != nil {
@@ -212,13 +225,12 @@ func (a *agent) prepare(ctx context.Context) (err error) {
 		}
 	}
 	if err := ctx.Err(); err != nil {
-		return err
+		return nil, err
 	}
 	start := &startRecord{Opening: opening(a.spec.Options, recalled)}
 	start.chooseTools(a.tools.granted)
 	start.System = a.systemPrompt(start)
-	a.recorder.checkpoint(ctx, start, task.Entry{})
-	return nil
+	return start, nil
 }
 
 // stopped is the ending of an agent that has no answer.

@@ -59,14 +59,17 @@ func (mc *modelCaller) generate(ctx context.Context, req model.Request, c cost) 
 		case attempt >= maxAttemptsWithRetryAfter, attempt >= maxAttempts && failure.RetryAfter == 0:
 			return nil, usage, fmt.Errorf("%w; gave up after %d attempts, so resume the run when the provider is back", err, attempt)
 		}
-		delay := max(waits.NextBackOff(), failure.RetryAfter)
-		mc.recorder.log.Info("model call failed; retrying", zap.Error(err), zap.Duration("wait", delay))
-		mc.recorder.progress("retrying in %s: %s", delay.Round(100*time.Millisecond), task.OneLine(err.Error(), 200))
-		if mc.onRetry != nil {
-			mc.onRetry(task.Retry{Until: time.Now().Add(delay), Reason: err.Error()})
-		}
-		wait.For(ctx, mc.pause, delay) // the next attempt sees a pause, or the end of ctx
+		mc.waitToRetry(ctx, max(waits.NextBackOff(), failure.RetryAfter), err)
 	}
+}
+
+func (mc *modelCaller) waitToRetry(ctx context.Context, delay time.Duration, failure error) {
+	mc.recorder.log.Info("model call failed; retrying", zap.Error(failure), zap.Duration("wait", delay))
+	mc.recorder.progress("retrying in %s: %s", delay.Round(100*time.Millisecond), task.OneLine(failure.Error(), 200))
+	if mc.onRetry != nil {
+		mc.onRetry(task.Retry{Until: time.Now().Add(delay), Reason: failure.Error()})
+	}
+	wait.For(ctx, mc.pause, delay) // the next attempt sees a pause, or the end of ctx
 }
 
 // attempt makes one model call under its own reservation.

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"mcp-agent-proxy/internal/agent"
-	"mcp-agent-proxy/internal/gateway"
 	"mcp-agent-proxy/internal/model"
 	"mcp-agent-proxy/internal/run/record"
 	"mcp-agent-proxy/internal/run/spec"
@@ -21,9 +20,6 @@ type adapters struct {
 	acp       func(context.Context, agent.External) task.Completion
 }
 
-// A briefingFunc returns what an agent remembers of its task. It is nil for an agent without memory.
-type briefingFunc = func(context.Context) (string, error)
-
 // runAgent drives an agent, in the workspace or in its worktree.
 func runAgent(ctx context.Context, r *activeRun, with adapters) *record.Result {
 	work := func(root string) *record.Result { return runAgentAt(ctx, r, with, root) }
@@ -35,51 +31,25 @@ func runAgent(ctx context.Context, r *activeRun, with adapters) *record.Result {
 
 // runAgentAt drives an agent whose files are at root.
 func runAgentAt(ctx context.Context, r *activeRun, with adapters, root string) *record.Result {
-	s, files := r.spec, r.folder(root, r.spec.OnRevision())
-	defer files.Sandbox.Close()
-	if s.Options.Cwd != "" {
-		if err := files.CheckCwd(); err != nil {
-			return record.Failed(err)
-		}
-	}
-	var (
-		more     []task.Func
-		memory   *agentMemory
-		briefing briefingFunc
-	)
-	if *s.Options.MaxDepth > 0 && !s.External {
-		more = append(more, delegateTool(r))
-	}
-	more = append(more, askUserTool(r.asker))
-	if s.AgentID != "" {
-		memory = newAgentMemory(r)
-		briefing = memory.briefing
-		more = append(more, memory.tools()...)
-	}
-	library, closeLibrary := s.OpenAssets(r.session.Config())
-	defer closeLibrary()
-	project := &project{library: library, files: files, notes: &r.totals.notes}
-	if !s.External { // it finds its own
-		more = append(more, project.findSkills()...)
-	}
-	tools, err := r.toolbox(ctx, files, more...)
-	if err != nil {
+	k := newKit(r, root)
+	defer k.close()
+	if err := k.addTools(ctx, r); err != nil {
 		return record.Failed(err)
 	}
-	project.tools = tools
-	defer tools.Close()
-
 	resumed := len(r.history) > 0
-	var end task.Completion
-	if s.External {
-		end, err = runExternal(ctx, r, with, files, tools, briefing)
-	} else {
-		end, err = runLoop(ctx, r, with, tools, project, briefing)
+	work := runLoop
+	if r.spec.External {
+		work = runExternal
 	}
+	end, err := work(ctx, r, with, k)
 	if err != nil {
 		return record.Failed(err)
 	}
+	return windUpAgent(r, k.memory, end, resumed)
+}
 
+// windUpAgent turns an agent's ending into its result. memory may be nil.
+func windUpAgent(r *activeRun, memory *agentMemory, end task.Completion, resumed bool) *record.Result {
 	if end.Status == task.Interrupted {
 		r.lease.stop(errPaused)
 	}
@@ -99,20 +69,20 @@ func runAgentAt(ctx context.Context, r *activeRun, with adapters, root string) *
 }
 
 // runLoop runs our own agent loop.
-func runLoop(ctx context.Context, r *activeRun, with adapters, tools *gateway.Toolbox, project *project, briefing briefingFunc) (task.Completion, error) {
+func runLoop(ctx context.Context, r *activeRun, with adapters, k *kit) (task.Completion, error) {
 	api, settings, err := spec.ModelSettings(r.session.Config(), r.spec.Model)
 	if err != nil {
 		return task.Completion{}, fmt.Errorf("on %s, %w", r.site.name, err)
 	}
-	triedToRun := false
+	tools, triedToRun := k.tools, false
 	end := agent.Run(ctx, &agent.Spec{
 		ID:           r.row.ID,
 		Model:        traceModel(ctx, with.openModel(api, settings), settings),
 		Options:      r.spec.Options,
 		Instructions: tools.Masker().Text(r.spec.Instructions),
-		Project:      project,
+		Project:      k.project,
 		Setting:      describeFolder(r.spec),
-		Memory:       briefing,
+		Memory:       k.briefing(),
 		History:      r.takeHistory(),
 		Journal:      r.journal,
 		Tools:        tools,

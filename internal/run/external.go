@@ -15,15 +15,15 @@ import (
 	"mcp-agent-proxy/internal/run/spec"
 	"mcp-agent-proxy/internal/store"
 	"mcp-agent-proxy/internal/task"
-	"mcp-agent-proxy/internal/workspace"
 )
 
 var errPrompted = errors.New("the external agent was interrupted, and what it had done is unknown, so it was not prompted again; " +
 	"check its work, then resume the run to start it anew")
 
 // runExternal runs the program of the run's profile.
-func runExternal(ctx context.Context, r *activeRun, with adapters, files workspace.Folder, tools *gateway.Toolbox, briefing briefingFunc) (end task.Completion, err error) {
+func runExternal(ctx context.Context, r *activeRun, with adapters, k *kit) (end task.Completion, err error) {
 	s, cfg := r.spec, r.session.Config()
+	files, tools := k.files(), k.tools
 	program := cfg.Agents[s.Options.Profile].ACP
 	switch {
 	case agent.WasPrompted(r.history):
@@ -41,7 +41,7 @@ func runExternal(ctx context.Context, r *activeRun, with adapters, files workspa
 	if err := checkAskTools(r); err != nil {
 		return end, err
 	}
-	instructions, err := externalInstructions(ctx, s, briefing)
+	instructions, err := externalInstructions(ctx, s, k.memory)
 	if err != nil {
 		return end, err
 	}
@@ -96,15 +96,15 @@ func runExternal(ctx context.Context, r *activeRun, with adapters, files workspa
 }
 
 // externalInstructions are the profile's, the write scope, and what the agent remembers.
-func externalInstructions(ctx context.Context, s *spec.Spec, briefing briefingFunc) (string, error) {
+func externalInstructions(ctx context.Context, s *spec.Spec, memory *agentMemory) (string, error) {
 	parts := []string{s.Instructions}
 	if s.Tree != nil && s.Grant.Write.Empty() {
 		parts = append(parts, "Change no files.")
 	} else if !s.Grant.Write.HasTree(".") {
 		parts = append(parts, "Change only these paths: "+s.Grant.Write.String())
 	}
-	if briefing != nil {
-		recalled, err := briefing(ctx)
+	if memory != nil {
+		recalled, err := memory.briefing(ctx)
 		if err != nil {
 			return "", fmt.Errorf("read the agent's memory: %w", err)
 		}

@@ -26,17 +26,11 @@ type journal struct {
 
 // Append writes an agent's entry, and counts its step and its tokens.
 func (j *journal) Append(_ context.Context, e task.Entry) error {
-	var work record.Work
-	entries := []task.Entry{e}
-	if e.Usage != nil {
-		work = record.ModelCall(*e.Usage)
-		entries = append(entries, record.Facts{Usage: *e.Usage}.Entry())
+	j.totals.countEntry(e)
+	if e.Usage == nil {
+		return j.Write(e)
 	}
-	if e.Step {
-		work.Steps = 1
-	}
-	j.totals.count(work)
-	return j.Write(entries...)
+	return j.Write(e, record.Facts{Usage: *e.Usage}.Entry())
 }
 
 // WriteLater keeps an entry for the next write.
@@ -73,6 +67,12 @@ func (j *journal) Write(entries ...task.Entry) error {
 		j.pending = nil
 		return err
 	}
+	j.noteFailure(err)
+	return err
+}
+
+// noteFailure follows a failed write. It needs mu.
+func (j *journal) noteFailure(err error) {
 	if isNew := j.totals.checkpointErrors.Add("a journal write failed: " + err.Error()); isNew {
 		j.log.Error("a journal write failed", zap.Error(err))
 	}
@@ -86,7 +86,6 @@ func (j *journal) Write(entries ...task.Entry) error {
 			j.pending[i].Usage = nil
 		}
 	}
-	return err
 }
 
 // seenFiles keeps, across resumes, the state in which a run last saw each file.

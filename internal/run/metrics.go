@@ -75,6 +75,18 @@ func (t *totals) count(w record.Work) {
 	t.process.add(w)
 }
 
+// countEntry counts the step and the model call that an agent's entry is of, if any.
+func (t *totals) countEntry(e task.Entry) {
+	var work record.Work
+	if e.Usage != nil {
+		work = record.ModelCall(*e.Usage)
+	}
+	if e.Step {
+		work.Steps = 1
+	}
+	t.count(work)
+}
+
 func (t *totals) countCall(tool string, failed bool) {
 	count := record.ToolCount{Calls: 1}
 	if failed {
