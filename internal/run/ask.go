@@ -24,7 +24,7 @@ type asker struct {
 	lease    *lease
 	progress *progress
 	config   func() *config.Config
-	row      store.Run
+	row      *store.Run
 	// pause, once closed, makes the run leave its question to the next worker. It
 	// is nil for a script, which leaves by itself, and for an agent that cannot move.
 	pause <-chan struct{}

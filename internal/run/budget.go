@@ -31,7 +31,7 @@ const (
 type budget struct {
 	store      *store.Store
 	lease      *lease
-	row        store.Run
+	row        *store.Run
 	config     func() *config.Config
 	turn       *semaphore.Weighted
 	yieldAfter time.Duration

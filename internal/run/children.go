@@ -26,7 +26,7 @@ type children struct {
 	drive     func(context.Context, Job, inherited) (*record.Result, error)
 
 	// These are the parent's.
-	parent  store.Run
+	parent  *store.Run
 	spec    *spec.Spec
 	session *gateway.Session
 	lease   *lease

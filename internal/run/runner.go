@@ -65,7 +65,7 @@ type acquired struct {
 
 // An activeRun is the parts of a run while it is driven.
 type activeRun struct {
-	row     store.Run // as it was when acquired
+	row     *store.Run // as it was when acquired
 	spec    *spec.Spec
 	history []task.Entry // the journal as it was; see takeHistory
 	from    inherited
@@ -112,7 +112,7 @@ func (rn *runner) drive(ctx context.Context, job Job, from inherited) (res *reco
 	defer r.session.Release()
 	defer r.lease.stop(nil)
 	defer rn.watcher.subscribe(job.ID, r.lease.observe)()
-	r.lease.observe(r.row)
+	r.lease.observe(got.row)
 
 	var leave func()
 	r.changes, leave = rn.changes.join(r)
@@ -164,14 +164,14 @@ func (rn *runner) acquire(ctx context.Context, job Job, parent *store.Fence) (*a
 
 // activate makes the parts of a run.
 func (rn *runner) activate(ctx context.Context, got *acquired, from inherited) *activeRun {
-	row, s, site := got.row, got.spec, rn.placement.site()
+	row, s, site := new(got.row), got.spec, rn.placement.site()
 	top := row.Lineage.Parent() == ""
 	session := from.session(row.Owner, s)
 	log := rn.log.WithLazy(zap.String("run", row.Lineage.Root()))
 	if row.Kind == spec.Agent {
 		log = log.WithLazy(zap.String("agent", cmp.Or(s.AgentID, row.ID)))
 	}
-	lease := newLease(ctx, rn.life.grace, row, got.fence)
+	lease := newLease(ctx, rn.life.grace, got.row, got.fence)
 	totals := &totals{process: rn.counters}
 	if from.budgetTurn == nil {
 		from.budgetTurn = semaphore.NewWeighted(1)
@@ -336,7 +336,7 @@ func (rn *runner) finish(r *activeRun, res *record.Result) (*record.Result, erro
 	}
 	err := r.lease.write(save)
 	if err != nil && !errors.Is(err, store.ErrFenced) {
-		err = rn.placement.saveFailed(r.row, res, err, save)
+		err = rn.placement.saveFailed(*r.row, res, err, save)
 	}
 	if err != nil {
 		return nil, err

@@ -102,7 +102,7 @@ func (r *activeRun) toolboxAs(ctx context.Context, subject string, f workspace.F
 	}
 	options := gateway.ToolboxOptions{
 		Task:    r.spec.Script == nil,
-		Tools:   append(tools, more...),
+		Tools:   slices.Concat(tools, more),
 		Guard:   func(cfg *config.Config) pathguard.Guard { return r.spec.Folder(cfg, r.spec.Workspace).Guard() },
 		OnCall:  r.totals.countCall,
 		Ask:     r.asker.ask,

@@ -27,7 +27,7 @@ func runWorkflow(ctx context.Context, r *activeRun) *record.Result {
 	onBranch := newBranchTools(r)
 	defer onBranch.close()
 	return script.Run(ctx, script.Attempt{
-		Run:      r.row,
+		Run:      *r.row,
 		Source:   *r.spec.Script,
 		History:  r.takeHistory(),
 		Limits:   r.session.Config().Limits,
@@ -35,7 +35,7 @@ func runWorkflow(ctx context.Context, r *activeRun) *record.Result {
 		Tools:    tools,
 		OnBranch: onBranch,
 		Tasks:    r.children,
-		Branches: &branches{store: r.store, grace: r.lease.grace, config: r.session.Config, row: r.row, spec: r.spec},
+		Branches: &branches{store: r.store, grace: r.lease.grace, config: r.session.Config, row: *r.row, spec: r.spec},
 		Budget:   r.budget,
 		Notes:    &r.totals.notes,
 		Ask:      r.asker.askInput,

@@ -73,7 +73,12 @@ func column[T any](row scanner) (value T, err error) {
 }
 
 // blob converts text to bytes that are stored as empty, not NULL, if there are none.
-func blob[T ~string | ~[]byte](text T) []byte { return append([]byte{}, text...) }
+func blob[T ~string | ~[]byte](text T) []byte {
+	if len(text) == 0 {
+		return []byte{}
+	}
+	return []byte(text)
+}
 
 func now() int64 { return time.Now().UnixMilli() }
 

@@ -107,7 +107,9 @@ func TestANewAttemptReadsAgainAndReusesChanges(t *testing.T) {
 }
 
 func TestSlotsGoInScriptOrderAndWaitForOverlappingClaims(t *testing.T) {
-	claiming := func(id int, claims ...string) *queuedTask { return &queuedTask{request: request{ID: id}, claims: claims} }
+	claiming := func(id int, claims ...string) *queuedTask {
+		return &queuedTask{request: request{ID: id}, claims: claims}
+	}
 	var q queue
 	for _, step := range []struct {
 		what    string
