@@ -22,6 +22,7 @@ const (
 // another process can finish the comparison if this one is killed during a call.
 type baseline struct {
 	entries map[string]entry
+	numbers int       // how many it has given to entries
 	calls   []Call    // those under way
 	scanned time.Time // when the last scan began
 
@@ -45,6 +46,8 @@ type entry struct {
 	Blob           string
 	Copied         bool
 	Offset, Length int64
+
+	number int // stands for its path in this process, and is never given to another
 }
 
 // An update is what one scan has found.
@@ -125,6 +128,12 @@ func (b *baseline) load() (alive time.Time, err error) {
 
 func (b *baseline) apply(u update) {
 	for path, e := range u.Put {
+		was, known := b.entries[path]
+		e.number = was.number
+		if !known {
+			e.number = b.numbers
+			b.numbers++
+		}
 		b.entries[path] = e
 	}
 	for _, path := range u.Removed {

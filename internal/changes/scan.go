@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mcp-agent-proxy/internal/git"
@@ -81,8 +82,11 @@ func (s scanner) walk(ctx context.Context, reach []string) (update, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
-	var mu sync.Mutex
-	seen := make(map[string]struct{}, len(s.baseline.entries))
+	var (
+		mu    sync.Mutex // guards u.Put
+		count atomic.Int64
+	)
+	seen := make([]bool, s.baseline.numbers) // by an entry's number, which spares the goroutines a lock
 	visit := func(path string, info fs.FileInfo) {
 		now := entry{Skipped: info == nil}
 		if info != nil {
@@ -90,13 +94,15 @@ func (s scanner) walk(ctx context.Context, reach []string) (update, error) {
 			now.Fresh = now.Stamp.Changed >= freshFrom
 		}
 		was, known := s.baseline.entries[path]
-		mu.Lock()
-		defer mu.Unlock()
-		seen[path] = struct{}{}
-		if !known || was.Fresh || was.Stamp != now.Stamp {
-			u.Put[path] = now
+		if known {
+			seen[was.number] = true
 		}
-		if len(seen) > maxFiles {
+		if !known || was.Fresh || was.Stamp != now.Stamp {
+			mu.Lock()
+			u.Put[path] = now
+			mu.Unlock()
+		}
+		if count.Add(1) > maxFiles {
 			stop(errTooManyFiles)
 		}
 	}
@@ -105,8 +111,8 @@ func (s scanner) walk(ctx context.Context, reach []string) (update, error) {
 			return u, err
 		}
 	}
-	for path := range s.baseline.entries {
-		if _, ok := seen[path]; !ok && (covers(reach, path) || isAboveAny(path, reach)) {
+	for path, e := range s.baseline.entries {
+		if !seen[e.number] && (covers(reach, path) || isAboveAny(path, reach)) {
 			u.Removed = append(u.Removed, path)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"mcp-agent-proxy/bench/stats"
 	"mcp-agent-proxy/internal/grant"
 	"mcp-agent-proxy/internal/testenv"
 )
@@ -165,7 +166,7 @@ func TestAFileThatIsTooLargeIsListedButNotPutBack(t *testing.T) {
 	testenv.WantFiles(t, l.log.Workspace, files{"small": "1\n"})
 }
 
-// BenchmarkWatchedCall measures what watching adds to a call in a repository of 100,000 files.
+// BenchmarkWatchedCall sets a watched call, in a repository of 100,000 files, against one with git status before and after it.
 func BenchmarkWatchedCall(b *testing.B) {
 	content := files{".gitignore": "*.log\n/build\n"}
 	for i := range 100_000 {
@@ -178,8 +179,18 @@ func BenchmarkWatchedCall(b *testing.B) {
 	began := time.Now()
 	l.call("echo >> pkg0/dir0/file0.go")
 	first := time.Since(began)
+	var ours, gits []time.Duration
 	for b.Loop() {
+		began := time.Now()
 		l.call("echo >> pkg0/dir0/file0.go")
+		ours = append(ours, time.Since(began))
+		began = time.Now()
+		l.sh("git status --short; echo >> pkg0/dir0/file0.go; git status --short")
+		gits = append(gits, time.Since(began))
 	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(stats.Median(ours).Milliseconds()), "ms")
+	b.ReportMetric(float64(stats.Median(gits).Milliseconds()), "git-ms")
+	b.ReportMetric(stats.MedianRatio(ours, gits), "ratio")
 	b.ReportMetric(float64(first.Milliseconds()), "first-call-ms")
 }
