@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"mcp-agent-proxy/bench/stats"
 	"mcp-agent-proxy/e2e/harness"
 	"mcp-agent-proxy/internal/model/modeltest"
 	"mcp-agent-proxy/internal/testenv"
@@ -26,18 +27,6 @@ func benchProxy(b *testing.B, script modeltest.Script, config harness.M) (*harne
 	proxy := s.Connect()
 	proxy.MustCall("get_run", nil) // opens the store
 	return proxy, model
-}
-
-// cpuTime is what a process has used so far.
-func cpuTime(b *testing.B, pid int) time.Duration {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if err != nil {
-		b.Fatal(err)
-	}
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')'):]))
-	user, _ := strconv.Atoi(fields[12])
-	system, _ := strconv.Atoi(fields[13])
-	return time.Duration(user+system) * 10 * time.Millisecond // the kernel counts in hundredths
 }
 
 // reportPeak reports the most memory that a process has had resident, and that less the pages of
@@ -98,13 +87,13 @@ func BenchmarkRunAgentStep(b *testing.B) {
 		b.Run(fmt.Sprint(c.tool, "/", c.steps), func(b *testing.B) {
 			runs := 0
 			proxy, _ := benchProxy(b, repeating(c.step, c.steps), harness.M{"runs": harness.M{"writeRoots": []string{"."}}})
-			before := cpuTime(b, proxy.Process.Pid())
+			before := stats.CPUTime(proxy.Process.Pid())
 			for b.Loop() {
 				runs++
 				mustComplete(b, proxy.Finish("run_agent", harness.M{"prompt": fmt.Sprint("run", runs), "max_steps": c.steps, "write_roots": []string{"."}}))
 			}
 			b.ReportMetric(inMS(b.Elapsed(), b.N*c.steps), "ms/step")
-			b.ReportMetric(inMS(cpuTime(b, proxy.Process.Pid())-before, b.N*c.steps), "cpu-ms/step")
+			b.ReportMetric(inMS(stats.CPUTime(proxy.Process.Pid())-before, b.N*c.steps), "cpu-ms/step")
 			if metrics := proxy.MustCall("fleet_status", nil).Get("metrics"); metrics.Get("steps").Int() != int64(b.N*c.steps) || metrics.Get("tool_failures").Int() > 0 {
 				b.Fatal(metrics.Raw)
 			}
@@ -151,9 +140,9 @@ func measureWaiting(b *testing.B, proxy *harness.Session, pid int, model *modelt
 	id := proxy.MustCall("run_workflow", args).Get("run_id").Str
 	testenv.Eventually(b, "all agents to wait", func() bool { return model.Active() == agents })
 	const idle = 5 * time.Second
-	before := cpuTime(b, pid)
+	before := stats.CPUTime(pid)
 	time.Sleep(idle)
-	b.ReportMetric(100*float64(cpuTime(b, pid)-before)/float64(idle), "cpu-%")
+	b.ReportMetric(100*float64(stats.CPUTime(pid)-before)/float64(idle), "cpu-%")
 	reportPeak(b, pid)
 	close(release)
 	mustComplete(b, proxy.Finish("get_run", harness.M{"run_id": id}))

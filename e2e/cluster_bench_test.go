@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"mcp-agent-proxy/bench/stats"
 	"mcp-agent-proxy/e2e/harness"
 	"mcp-agent-proxy/internal/model/modeltest"
 	"mcp-agent-proxy/internal/testenv"
@@ -67,7 +68,7 @@ func readPostgresCosts(b *testing.B, db *pgx.Conn) (c postgresCosts) {
 		b.Fatal(err)
 	}
 	for _, pid := range pids {
-		c.cpu += cpuTime(b, pid)
+		c.cpu += stats.CPUTime(pid)
 	}
 	return c
 }
@@ -85,13 +86,13 @@ func BenchmarkClusterStep(b *testing.B) {
 	}
 	defer db.Close(b.Context())
 
-	before, workerCPU := readPostgresCosts(b, db), cpuTime(b, worker.Pid())
+	before, workerCPU := readPostgresCosts(b, db), stats.CPUTime(worker.Pid())
 	for b.Loop() {
 		mustComplete(b, proxy.Finish("run_workflow", fanOut(tasks)))
 	}
 	after, all := readPostgresCosts(b, db), b.N*tasks*steps
 	b.ReportMetric(float64(all)/b.Elapsed().Seconds(), "steps/s")
-	b.ReportMetric(inMS(cpuTime(b, worker.Pid())-workerCPU, all), "worker-cpu-ms/step")
+	b.ReportMetric(inMS(stats.CPUTime(worker.Pid())-workerCPU, all), "worker-cpu-ms/step")
 	b.ReportMetric(inMS(after.cpu-before.cpu, all), "postgres-cpu-ms/step")
 	b.ReportMetric(float64(after.writes-before.writes)/float64(all), "commits/step")
 	b.ReportMetric(float64(after.bytes-before.bytes)/1000/float64(all), "stored-kB/step")

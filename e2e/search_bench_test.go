@@ -84,7 +84,7 @@ func BenchmarkSearchFiles(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			var ours, theirs []time.Duration
 			var theirCPU time.Duration
-			before := cpuTime(b, timer.proxy.Process.Pid())
+			before := stats.CPUTime(timer.proxy.Process.Pid())
 			for b.Loop() {
 				call := timer.time("search_files", harness.M{"pattern": c.pattern})
 				cmd := exec.Command(ripgrep, "--no-config", "--hidden", "--glob", "!.git", "--line-number", c.pattern, tree)
@@ -101,7 +101,7 @@ func BenchmarkSearchFiles(b *testing.B) {
 			b.ReportMetric(inMS(stats.Median(ours), 1), "ms")
 			b.ReportMetric(inMS(stats.Median(theirs), 1), "rg-ms")
 			b.ReportMetric(stats.MedianRatio(ours, theirs), "wall-ratio")
-			b.ReportMetric(float64(cpuTime(b, timer.proxy.Process.Pid())-before)/float64(theirCPU), "cpu-ratio")
+			b.ReportMetric(float64(stats.CPUTime(timer.proxy.Process.Pid())-before)/float64(theirCPU), "cpu-ratio")
 		})
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"mcp-agent-proxy/bench/stats"
 )
 
 type figures struct {
@@ -43,7 +45,7 @@ func (r *running) load(t *samples, p payload, callers int) error {
 	firstTurn := t.wall == 0
 	latencies := make([][]time.Duration, callers)
 	errs := make([]error, callers)
-	cpuBefore := cpuTime(r.process.Pid())
+	cpuBefore := stats.CPUTime(r.process.Pid())
 	start := time.Now()
 	var calling sync.WaitGroup
 	for caller := range callers {
@@ -53,7 +55,7 @@ func (r *running) load(t *samples, p payload, callers int) error {
 	}
 	calling.Wait()
 	t.wall += time.Since(start)
-	t.cpu += cpuTime(r.process.Pid()) - cpuBefore
+	t.cpu += stats.CPUTime(r.process.Pid()) - cpuBefore
 	t.latencies = append(t.latencies, slices.Concat(latencies...)...)
 	return cmp.Or(errs...)
 }

@@ -83,14 +83,14 @@ func measure(subjects []subject, p plan, idleTime time.Duration) ([]report, erro
 	reports := make([]report, len(all))
 	before := make([]time.Duration, len(all))
 	for i, r := range all {
-		before[i] = cpuTime(r.process.Pid())
+		before[i] = stats.CPUTime(r.process.Pid())
 	}
 	time.Sleep(idleTime)
 	for i, r := range all {
 		pid := r.process.Pid()
 		reports[i] = report{
 			ReadyMS:   milliseconds(r.ready),
-			IdleCPUMS: milliseconds(cpuTime(pid) - before[i]),
+			IdleCPUMS: milliseconds(stats.CPUTime(pid) - before[i]),
 			IdleMB:    privateMB(pid),
 		}
 	}

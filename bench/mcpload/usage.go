@@ -4,22 +4,8 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"strings"
-	"time"
 )
-
-// cpuTime is the CPU time that the threads of a process have used, by the scheduler's own count.
-func cpuTime(pid int) (sum time.Duration) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
-	for _, path := range threads {
-		stat, _ := os.ReadFile(path)
-		var ran time.Duration
-		_, _ = fmt.Sscan(string(stat), &ran) // zero for a thread that has just ended
-		sum += ran
-	}
-	return sum
-}
 
 // privateMB is the resident memory that a process does not share. It leaves out the
 // pages of its binary, which the system keeps once for all processes and can drop.

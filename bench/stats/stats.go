@@ -1,4 +1,4 @@
-// Package stats sums up the rounds of a benchmark.
+// Package stats takes a benchmark's readings, and sums up its rounds.
 package stats
 
 import "slices"

@@ -6,8 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"mcp-agent-proxy/bench/stats"
 	"mcp-agent-proxy/e2e/harness"
 	"mcp-agent-proxy/internal/testenv"
 )
@@ -32,20 +31,11 @@ func BenchmarkIdle(b *testing.B) {
 				testenv.Eventually(b, "the servers to start", func() bool { return proxy.ServerStatus(name).Get("state").Str == "ready" })
 			}
 			time.Sleep(5 * time.Second) // for what follows a start, such as the first scan of its processes
-			before := cpuTime(b, proxy.Process.Pid())
+			before := stats.CPUTime(proxy.Process.Pid())
 			for b.Loop() {
 				time.Sleep(30 * time.Second)
 			}
-			b.ReportMetric((cpuTime(b, proxy.Process.Pid())-before).Seconds()*1000/float64(b.N), "cpu-ms")
+			b.ReportMetric((stats.CPUTime(proxy.Process.Pid())-before).Seconds()*1000/float64(b.N), "cpu-ms")
 		})
 	}
-}
-
-// cpuTime reads a process's CPU clock. /proc/PID/stat counts in steps of 10 ms, which is more than is measured here.
-func cpuTime(b *testing.B, pid int) time.Duration {
-	var spent unix.Timespec
-	if err := unix.ClockGettime(^int32(pid)<<3|2, &spent); err != nil { // as clock_getcpuclockid computes it
-		b.Fatal(err)
-	}
-	return time.Duration(spent.Nano())
 }
