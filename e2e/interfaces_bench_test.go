@@ -72,8 +72,15 @@ func runFeatures() []feature {
 		{name: "agent of 1 step", model: repeating(readFile, 1), prepare: finishing("run_agent", harness.M{"prompt": "go"})},
 		{name: "agent of 200 steps", model: repeating(readFile, 200), prepare: finishing("run_agent", harness.M{"prompt": "go", "max_steps": 200})},
 		{name: "agent with 200 kB in and out", model: saysDocument, prepare: finishing("run_agent", harness.M{"prompt": document})},
+		{name: "agent with memory", model: repeating(readFile, 1), prepare: finishing("run_agent", harness.M{"prompt": "How is it deployed?", "agent_id": "a"})},
+		{name: "agent that delegates", model: delegatesOnce, prepare: finishing("run_agent", harness.M{"prompt": "go", "max_depth": 1})},
+		{name: "resume after 50 steps", model: repeating(readFile, 50), prepare: resuming},
 		{name: "empty workflow", prepare: finishing("run_workflow", harness.M{"script": "return 1"})},
 		{name: "workflow of 200 tasks", model: repeating(readFile, 2), prepare: finishing("run_workflow", fanOut(200))},
+		{name: "workflow of 20 writers in line", model: repeating(readFile, 1), prepare: finishing("run_workflow", harness.M{"write_roots": []string{"."},
+			"script": `await parallel(Array.from({length: 20}, (_, n) => () => task({prompt: "task " + n, write_roots: ["src"]})))`})},
+		{name: "workflow of 100 calls", servers: 1, prepare: finishing("run_workflow", harness.M{"allowed_tools": []string{"s0__*"},
+			"script": `for (let n = 0; n < 100; n++) await tools.s0__test_simple_text({})`})},
 		{name: "workflow with a question", prepare: finishing("run_workflow", harness.M{"script": `if (await ask("Go on?") !== "yes") throw "no answer"`})},
 		{name: "get_run with 50 steps", model: repeating(readFile, 50), prepare: readingSteps},
 		{name: "cancel_run", model: doneAfter(make(chan struct{})), prepare: cancelling},
@@ -110,6 +117,18 @@ func calling(tool string, args harness.M, want string) func(*testing.B, *harness
 			}
 		}
 	}
+}
+
+func delegatesOnce(r *modeltest.Request) modeltest.Reply {
+	if r.Prompt == "go" && r.Turn == 1 {
+		return modeltest.Use("delegate", harness.M{"prompt": "read", "role": "scout"})
+	}
+	return modeltest.Say("done")
+}
+
+func resuming(b *testing.B, proxy *harness.Session) func() {
+	id := proxy.Finish("run_agent", harness.M{"prompt": "go", "max_steps": 50}).Get("run_id").Str
+	return finishing("run_agent", harness.M{"resume": id, "prompt": "go on"})(b, proxy)
 }
 
 func readingSteps(b *testing.B, proxy *harness.Session) func() {
@@ -188,6 +207,11 @@ func (f feature) config(b *testing.B) harness.M {
 	for i := range f.servers {
 		servers[fmt.Sprint("s", i)] = fixtureAt(b, wire.Latest)
 	}
-	config := harness.M{"mcpServers": servers, "catalog": cmp.Or(f.catalog, "full"), "limits": harness.M{"tokenBudget": 100_000_000}}
+	config := harness.M{
+		"mcpServers": servers,
+		"catalog":    cmp.Or(f.catalog, "full"),
+		"runs":       harness.M{"allowedTools": []string{"*"}, "writeRoots": []string{"."}},
+		"limits":     harness.M{"tokenBudget": 100_000_000},
+	}
 	return modeltest.StartWith(b, modeltest.Options{Forget: true}, f.model).Config(modeltest.Anthropic, config)
 }
