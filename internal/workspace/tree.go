@@ -43,7 +43,7 @@ func (t *Tree) Walk(ctx context.Context, start string, visit func(rel string, in
 	w := &treeWalk{tree: t, dir: dir, visit: visit}
 	w.group.SetLimit(runtime.GOMAXPROCS(0))
 	if info, err := os.Lstat(abs); err == nil && realPath(filepath.Dir(abs)) == filepath.Dir(abs) {
-		w.take(ctx, start, info, rulesAbove(dir, abs), false)
+		w.take(ctx, start, fs.FileInfoToDirEntry(info), rulesAbove(dir, abs), false)
 	}
 	_ = w.group.Wait() // its goroutines return no error
 	return context.Cause(ctx)
@@ -60,8 +60,8 @@ type treeWalk struct {
 }
 
 // take visits a file, or enters a folder.
-func (w *treeWalk) take(ctx context.Context, rel string, info fs.FileInfo, rules ignoreRules, ignored bool) {
-	switch kind := info.Mode().Type(); {
+func (w *treeWalk) take(ctx context.Context, rel string, entry fs.DirEntry, rules ignoreRules, ignored bool) {
+	switch kind := entry.Type(); {
 	case kind.IsDir():
 		enter := func() error {
 			w.enter(ctx, rel, rules, ignored)
@@ -70,9 +70,11 @@ func (w *treeWalk) take(ctx context.Context, rel string, info fs.FileInfo, rules
 		if !w.group.TryGo(enter) {
 			_ = enter()
 		}
-	case tempName().MatchString(info.Name()):
+	case tempName().MatchString(entry.Name()):
 	case kind.IsRegular() || kind&fs.ModeSymlink != 0:
-		w.visit(rel, info)
+		if info, err := entry.Info(); err == nil {
+			w.visit(rel, info)
+		}
 	}
 }
 
@@ -82,12 +84,12 @@ func (w *treeWalk) enter(ctx context.Context, dir string, rules ignoreRules, inI
 		return
 	}
 	abs := filepath.Join(w.dir, dir)
-	entries, err := statEntries(abs)
+	entries, err := os.ReadDir(abs)
 	if err != nil {
 		w.visit(dir, nil)
 		return
 	}
-	if slices.ContainsFunc(entries, func(e fs.FileInfo) bool { return e.Name() == ".gitignore" }) {
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ".gitignore" }) {
 		rules = rules.with(abs, ".gitignore")
 	}
 	for _, entry := range entries {
@@ -99,15 +101,4 @@ func (w *treeWalk) enter(ctx context.Context, dir string, rules ignoreRules, inI
 			w.take(ctx, rel, entry, rules, ignored)
 		}
 	}
-}
-
-// statEntries describes a folder's entries, in no order. It asks for each by
-// its bare name, where a DirEntry would have the system follow its whole path.
-func statEntries(abs string) ([]fs.FileInfo, error) {
-	dir, err := os.Open(abs + string(filepath.Separator)) // which does not wait, should that have become a pipe
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	return dir.Readdir(-1)
 }
