@@ -9,7 +9,8 @@ import (
 	"mcp-agent-proxy/internal/wire"
 )
 
-var compiled SchemaCache[*Schema]
+// A compiled schema takes up to 40 times the memory of its text.
+var compiled = SchemaCache[*Schema]{MaxBytes: 256 << 10}
 
 // Check returns "" if args suit t, and otherwise what to tell the caller. A
 // schema that cannot be compiled checks nothing: the tool's server still does.

@@ -5,12 +5,12 @@ import (
 	"sync"
 )
 
-// maxCachedBytes bounds the schemas in one cache, which then starts afresh.
-const maxCachedBytes = 2 << 20
-
 // A SchemaCache keeps what has been made of each schema, since run after run has
-// the same tools. Its zero value is ready, and it is safe for concurrent use.
+// the same tools. It is safe for concurrent use.
 type SchemaCache[V any] struct {
+	// MaxBytes bounds the text of the schemas, not what is made of them. Past it, the cache starts afresh.
+	MaxBytes int
+
 	mu    sync.Mutex
 	made  map[string]V
 	bytes int
@@ -31,7 +31,7 @@ func (c *SchemaCache[V]) Get(schema json.RawMessage, build func(json.RawMessage)
 func (c *SchemaCache[V]) put(schema json.RawMessage, value V) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.made == nil || c.bytes > maxCachedBytes {
+	if c.made == nil || c.bytes > c.MaxBytes {
 		c.made, c.bytes = map[string]V{}, 0
 	}
 	c.made[string(schema)] = value

@@ -8,7 +8,7 @@ import (
 )
 
 func TestSchemaCacheBuildsOnceAndStaysBounded(t *testing.T) {
-	var cache SchemaCache[string]
+	cache := SchemaCache[string]{MaxBytes: 1000}
 	built := 0
 	build := func(schema json.RawMessage) string {
 		built++
@@ -23,7 +23,7 @@ func TestSchemaCacheBuildsOnceAndStaysBounded(t *testing.T) {
 		t.Errorf("built %d values for two schemas", built)
 	}
 	for i := range 100 {
-		cache.Get(json.RawMessage(fmt.Sprint(i, strings.Repeat(" ", maxCachedBytes/10))), build)
+		cache.Get(json.RawMessage(fmt.Sprint(i, strings.Repeat(" ", 100))), build)
 		if len(cache.made) > 12 {
 			t.Fatalf("it holds %d schemas, of which ten fill it", len(cache.made))
 		}

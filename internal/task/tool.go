@@ -23,7 +23,7 @@ type Tool struct {
 	Resumable bool `json:"resumable,omitempty"`
 }
 
-// A Func is a tool that runs in this process. Call takes only arguments that a
+// A Func is a tool that runs in this process. Call takes only arguments that
 // Check has passed. Its error is shown to the model or script as the tool's answer.
 type Func struct {
 	Tool

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"strings"
+	"sync"
 
 	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/wire"
@@ -35,14 +36,14 @@ func fitTools(tools []task.Tool, d dialect) []Tool {
 	for _, t := range tools {
 		taken[t.Name] = true
 	}
-	out := make([]Tool, len(tools))
+	out, cache := make([]Tool, len(tools)), d.cache()
 	for i, t := range tools {
 		name := fitName(t.Name)
 		for name != t.Name && taken[name] {
 			name = tagged(name, name+t.Name)
 		}
 		taken[name] = true
-		out[i] = Tool{Name: name, Description: t.Description, fitted: schemas[d].Get(t.InputSchema, d.fit), original: t.Name}
+		out[i] = Tool{Name: name, Description: t.Description, fitted: cache.Get(t.InputSchema, d.fit), original: t.Name}
 	}
 	return out
 }
@@ -124,11 +125,11 @@ func (f *fitted) restoreValue(value json.RawMessage, depth int) json.RawMessage 
 }
 
 // schemas spares each step of each agent the work of fitting the same tools.
-var schemas = map[dialect]*task.SchemaCache[*fitted]{
-	{}:                             {},
-	{plainKeys: true}:              {},
-	{basic: true}:                  {},
-	{plainKeys: true, basic: true}: {},
+var schemas sync.Map // from a dialect to its cache
+
+func (d dialect) cache() *task.SchemaCache[*fitted] {
+	cache, _ := schemas.LoadOrStore(d, &task.SchemaCache[*fitted]{MaxBytes: 4 << 20})
+	return cache.(*task.SchemaCache[*fitted])
 }
 
 func (d dialect) fit(schema json.RawMessage) *fitted {
