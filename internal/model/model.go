@@ -59,7 +59,7 @@ type Request struct {
 }
 
 // A Memo caches a Model's encoding of one request, most of which the next one
-// repeats. It does not change what is sent. Its zero value is ready.
+// repeats. It does not change what is sent. Its zero value is ready, and it must not be copied.
 type Memo struct{ Kept any }
 
 // A Message is either the model's Turn, or the user's Results and then Text.

@@ -1,9 +1,12 @@
 package model_test
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -342,4 +345,47 @@ func TestAMemoChangesNothingThatIsSent(t *testing.T) {
 			}
 		}
 	})
+}
+
+// answerEarly answers each request of a connection before it reads the body.
+func answerEarly(conn net.Conn) {
+	defer conn.Close()
+	const answer = `{"choices":[{"message":{"role":"assistant","content":"hi"},"finish_reason":"stop"}]}`
+	for reader := bufio.NewReader(conn); ; {
+		r, err := http.ReadRequest(reader)
+		if err != nil {
+			return
+		}
+		fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(answer), answer)
+		_, _ = io.Copy(io.Discard, r.Body)
+	}
+}
+
+// The race detector finds it if the next request is written over one that is still being sent.
+func TestAServerMayAnswerBeforeItHasTheRequest(t *testing.T) {
+	t.Parallel()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go answerEarly(conn)
+		}
+	}()
+	k := newTalk(t, open(Chat, model.Settings{Provider: "p", Name: "m", BaseURL: "http://" + listener.Addr().String()}))
+	answered := 0
+	for i := range 60 {
+		if i%2 == 0 {
+			k.Messages = []model.Message{{Text: strings.Repeat(fmt.Sprint(i%10), 300_000)}}
+		}
+		if turn, err := k.model.Generate(t.Context(), &k.Request); err == nil { // net/http may take an early answer for a failure
+			k.Messages = append(k.Messages, model.Message{Turn: turn}, model.Message{Text: "More."})
+			answered++
+		}
+	}
+	if answered == 0 {
+		t.Error("no request was answered")
+	}
 }

@@ -111,7 +111,6 @@ func (m *Model) Generate(ctx context.Context, req *model.Request) (*model.Turn, 
 
 // exchange sends one request and reads its reply.
 func (m *Model) exchange(ctx context.Context, c *Conversation, memo *model.Memo) (*model.Turn, error) {
-	// The memo gets a body only with its answer. Until then, a connection may still be sending it.
 	last, _ := memo.Kept.(*body)
 	memo.Kept = nil
 	request, err := m.encode(c, last)
@@ -141,6 +140,9 @@ func (m *Model) exchange(ctx context.Context, c *Conversation, memo *model.Memo)
 		}
 		return garbled == nil
 	})
+	if a.sentAll.Load() { // a server may answer before that
+		memo.Kept = request
+	}
 	if failure, usage := reader.Failure(); failure != nil {
 		return nil, streamError(failure, usage, events == 1, m.settings.Name)
 	}
@@ -148,7 +150,6 @@ func (m *Model) exchange(ctx context.Context, c *Conversation, memo *model.Memo)
 	if garbled == nil && (done || reader.Ended()) {
 		hasReason := reader.Ended()
 		if turn, native := reader.Turn(c); turn != nil {
-			memo.Kept = request
 			return m.finish(c, turn, native, hasReason)
 		}
 	}

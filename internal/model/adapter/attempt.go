@@ -104,7 +104,8 @@ type attempt struct {
 	timer        *time.Timer
 	cancel       context.CancelCauseFunc
 
-	sent     atomic.Bool
+	sent     atomic.Bool // the request's headers, at least
+	sentAll  atomic.Bool // so that no connection reads its body any more
 	body     io.ReadCloser
 	size     int
 	finished bool
@@ -115,7 +116,11 @@ func newAttempt(ctx context.Context, settings model.Settings, llama *atomic.Poin
 	ctx, cancel := context.WithCancelCause(ctx)
 	a := &attempt{settings: settings, llama: llama, stallTimeout: cmp.Or(settings.StallTimeout, defaultStallTimeout), cancel: cancel}
 	a.timer = time.AfterFunc(a.stallTimeout, func() { cancel(errStalled) })
-	trace := &httptrace.ClientTrace{WroteHeaders: func() { a.sent.Store(true) }}
+	trace := &httptrace.ClientTrace{
+		GetConn:      func(string) { a.sentAll.Store(false) }, // net/http may try a second connection
+		WroteHeaders: func() { a.sent.Store(true) },
+		WroteRequest: func(wrote httptrace.WroteRequestInfo) { a.sentAll.Store(wrote.Err == nil) },
+	}
 	return httptrace.WithClientTrace(ctx, trace), a
 }
 

@@ -17,7 +17,8 @@ type body struct {
 	ends     []int // in json, of the head and then of each message
 }
 
-// encode returns the request for c. It writes over last, which may be nil, and keeps as much of that as the two have in common.
+// encode returns the request for c. It keeps what that has in common with last, which may be nil,
+// and writes over the rest. So last is of no use afterwards, even after an error.
 func (m *Model) encode(c *Conversation, last *body) (*body, error) {
 	const closing = "]}"
 	next := &body{model: m, head: m.api.Head(c), messages: c.Messages}
