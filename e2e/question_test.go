@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -131,6 +132,17 @@ func TestAFormOutlastsTheCallThatShowedIt(t *testing.T) {
 		if protocol == wire.LatestLegacy { // a round that begins just as the wait ends is lost, and begins again
 			user.wantSeen(t, 1, "How many?")
 		}
+	})
+}
+
+func TestARunMayAskMoreOftenThanAClientRepeatsACall(t *testing.T) {
+	inEachEra(t, func(t *testing.T, protocol string) {
+		var user person
+		user.always(fillsIn("answer", "x"))
+		lab := user.joins(unattendedLab(t, harness.Scenario, nil), protocol)
+		run := lab.Finish("run_workflow", harness.M{"script": `let all = ""; for (let n = 0; n < 20; n++) all += await ask("Question " + n); return all`})
+		wantSame(t, "the answers", run.Get("result").Str, strings.Repeat("x", 20))
+		user.wantSeen(t, 20, "Question 19")
 	})
 }
 

@@ -26,8 +26,11 @@ func attendWhile(ctx context.Context, engine *run.Engine, id string, p run.Perso
 	}
 }
 
-// byElicitation asks a person through a function that sends a form.
-func byElicitation(send func(ctx context.Context, form json.RawMessage) (json.RawMessage, error)) func(context.Context, desk.Open) (question.Answer, error) {
+// A sendForm shows a form, and returns the client's result.
+type sendForm func(ctx context.Context, form json.RawMessage) (json.RawMessage, error)
+
+// byElicitation asks a person through send.
+func byElicitation(send sendForm) func(context.Context, desk.Open) (question.Answer, error) {
 	return func(ctx context.Context, q desk.Open) (question.Answer, error) {
 		result, err := send(ctx, q.Form())
 		if err != nil {
@@ -37,21 +40,34 @@ func byElicitation(send func(ctx context.Context, form json.RawMessage) (json.Ra
 	}
 }
 
+// maxRounds stays below the ten input rounds at which the official SDKs' clients fail a call.
+const maxRounds = 8
+
+var errTooManyRounds = errors.New("the call has had its share of input rounds")
+
 // attend puts a run's questions to the call's client until stop is called.
-func (c *call) attend(ctx context.Context, id string) (stop func()) {
+// It calls endWait if the next question has to wait for another call.
+func (c *call) attend(ctx context.Context, id string, endWait func()) (stop func()) {
 	switch {
 	case !c.session.CanAsk() || c.name == cancelRun:
 		return func() {}
 	case c.peer.Modern():
-		return attendWhile(ctx, c.engine, id, run.Person{Who: c.who, Ask: byElicitation(c.elicitInRound)})
+		return attendWhile(ctx, c.engine, id, run.Person{Who: c.who, Ask: byElicitation(c.elicitInRounds(endWait))})
 	}
 	return attendWhile(ctx, c.engine, id, run.Person{Who: c.who, Ask: byElicitation(c.elicitByRequest), Connection: c.session})
 }
 
-// elicitInRound answers the client's request with the form. The call's time stands still until the client is back.
-func (c *call) elicitInRound(ctx context.Context, form json.RawMessage) (json.RawMessage, error) {
-	defer c.parked.Begin()()
-	return c.peer.Ask(ctx, wire.MethodElicit, form)
+// elicitInRounds answers the client's request with each form. The call's time stands still until the client is back.
+func (c *call) elicitInRounds(endWait func()) sendForm {
+	rounds := 0
+	return func(ctx context.Context, form json.RawMessage) (json.RawMessage, error) {
+		if rounds++; rounds > maxRounds {
+			endWait()
+			return nil, errTooManyRounds
+		}
+		defer c.parked.Begin()()
+		return c.peer.Ask(ctx, wire.MethodElicit, form)
+	}
 }
 
 // elicitByRequest prefers the session's stream to the call's, since a person may need longer than wait_secs.

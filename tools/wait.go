@@ -84,7 +84,7 @@ type follower func(context.Context, grant.Caller, string, func(run.Progress)) er
 func (c *call) wait(ctx context.Context, follow follower, id string, until time.Time) error {
 	waiting, cancel := wait.WithMovingDeadline(ctx, c.parked.Delaying(until), run.ErrTimeout)
 	defer cancel()
-	defer c.attend(waiting, id)()
+	defer c.attend(waiting, id, cancel)()
 	var (
 		progress func(run.Progress)
 		pulse    <-chan time.Time
