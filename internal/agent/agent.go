@@ -127,7 +127,8 @@ func newAgent(spec *Spec) *agent {
 }
 
 // Run starts or resumes an agent and drives it to an end. If ctx ends first,
-// the status is Cancelled, and the work that did finish is in the journal. It takes spec over.
+// the status is Cancelled, and the work that did finish is in the journal.
+// It changes spec, which must not be used again.
 func Run(ctx context.Context, spec *Spec) task.Completion {
 	a := newAgent(spec)
 	end, err := a.run(ctx)

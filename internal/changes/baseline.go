@@ -21,10 +21,10 @@ const (
 // A baseline is the workspace as a Watcher last saw it. It is also on the disk, so that
 // another process can finish the comparison if this one is killed during a call.
 type baseline struct {
-	entries map[string]entry
-	numbers int       // how many it has given to entries
-	calls   []Call    // those under way
-	scanned time.Time // when the last scan began
+	entries   map[string]entry
+	nextIndex int       // for the next new entry
+	calls     []Call    // those under way
+	scanned   time.Time // when the last scan began
 
 	dir     string
 	lock    *flock.Flock // held while its process lives
@@ -47,7 +47,7 @@ type entry struct {
 	Copied         bool
 	Offset, Length int64
 
-	number int // stands for its path in this process, and is never given to another
+	index int // its place in a scan's list of what it has seen
 }
 
 // An update is what one scan has found.
@@ -129,10 +129,10 @@ func (b *baseline) load() (alive time.Time, err error) {
 func (b *baseline) apply(u update) {
 	for path, e := range u.Put {
 		was, known := b.entries[path]
-		e.number = was.number
+		e.index = was.index
 		if !known {
-			e.number = b.numbers
-			b.numbers++
+			e.index = b.nextIndex
+			b.nextIndex++
 		}
 		b.entries[path] = e
 	}

@@ -86,7 +86,7 @@ func (s scanner) walk(ctx context.Context, reach []string) (update, error) {
 		mu    sync.Mutex // guards u.Put
 		count atomic.Int64
 	)
-	seen := make([]bool, s.baseline.numbers) // by an entry's number, which spares the goroutines a lock
+	seen := make([]bool, s.baseline.nextIndex) // unlike a set of paths, this needs no lock
 	visit := func(path string, info fs.FileInfo) {
 		now := entry{Skipped: info == nil}
 		if info != nil {
@@ -95,7 +95,7 @@ func (s scanner) walk(ctx context.Context, reach []string) (update, error) {
 		}
 		was, known := s.baseline.entries[path]
 		if known {
-			seen[was.number] = true
+			seen[was.index] = true
 		}
 		if !known || was.Fresh || was.Stamp != now.Stamp {
 			mu.Lock()
@@ -112,7 +112,7 @@ func (s scanner) walk(ctx context.Context, reach []string) (update, error) {
 		}
 	}
 	for path, e := range s.baseline.entries {
-		if !seen[e.number] && (covers(reach, path) || isAboveAny(path, reach)) {
+		if !seen[e.index] && (covers(reach, path) || isAboveAny(path, reach)) {
 			u.Removed = append(u.Removed, path)
 		}
 	}

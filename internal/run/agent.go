@@ -31,9 +31,9 @@ func runAgent(ctx context.Context, r *activeRun, with adapters) *record.Result {
 
 // runAgentAt drives an agent whose files are at root.
 func runAgentAt(ctx context.Context, r *activeRun, with adapters, root string) *record.Result {
-	k := newKit(r, root)
-	defer k.close()
-	if err := k.addTools(ctx, r); err != nil {
+	own := newAgentResources(r, root)
+	defer own.close()
+	if err := own.addTools(ctx, r); err != nil {
 		return record.Failed(err)
 	}
 	resumed := len(r.history) > 0
@@ -41,11 +41,11 @@ func runAgentAt(ctx context.Context, r *activeRun, with adapters, root string) *
 	if r.spec.External {
 		work = runExternal
 	}
-	end, err := work(ctx, r, with, k)
+	end, err := work(ctx, r, with, own)
 	if err != nil {
 		return record.Failed(err)
 	}
-	return windUpAgent(r, k.memory, end, resumed)
+	return windUpAgent(r, own.memory, end, resumed)
 }
 
 // windUpAgent turns an agent's ending into its result. memory may be nil.
@@ -69,20 +69,24 @@ func windUpAgent(r *activeRun, memory *agentMemory, end task.Completion, resumed
 }
 
 // runLoop runs our own agent loop.
-func runLoop(ctx context.Context, r *activeRun, with adapters, k *kit) (task.Completion, error) {
+func runLoop(ctx context.Context, r *activeRun, with adapters, own *agentResources) (task.Completion, error) {
 	api, settings, err := spec.ModelSettings(r.session.Config(), r.spec.Model)
 	if err != nil {
 		return task.Completion{}, fmt.Errorf("on %s, %w", r.site.name, err)
 	}
-	tools, triedToRun := k.tools, false
+	var briefing func(context.Context) (string, error)
+	if own.memory != nil {
+		briefing = own.memory.briefing
+	}
+	tools, triedToRun := own.tools, false
 	end := agent.Run(ctx, &agent.Spec{
 		ID:           r.row.ID,
 		Model:        traceModel(ctx, with.openModel(api, settings), settings),
 		Options:      r.spec.Options,
 		Instructions: tools.Masker().Text(r.spec.Instructions),
-		Project:      k.project,
+		Project:      own.project,
 		Setting:      describeFolder(r.spec),
-		Memory:       k.briefing(),
+		Memory:       briefing,
 		History:      r.takeHistory(),
 		Journal:      r.journal,
 		Tools:        tools,

@@ -103,7 +103,6 @@ func (a *attendance) put(ctx context.Context, q desk.Open, p Person) {
 	answer, err := p.Ask(ctx, q)
 	if err == nil { // the answer counts even if the wait has just ended
 		err = retryWhileStoreDown(a.life.ctx, func(ctx context.Context) error { return a.desk.Answer(ctx, p.Who, q, answer) })
-		a.watcher.pollNow()
 	}
 	if err != nil && !errors.Is(err, desk.ErrClosed) {
 		a.log.Debug("a question was left open", zap.String("question", q.ID), zap.Error(err))

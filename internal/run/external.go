@@ -21,9 +21,9 @@ var errPrompted = errors.New("the external agent was interrupted, and what it ha
 	"check its work, then resume the run to start it anew")
 
 // runExternal runs the program of the run's profile.
-func runExternal(ctx context.Context, r *activeRun, with adapters, k *kit) (end task.Completion, err error) {
+func runExternal(ctx context.Context, r *activeRun, with adapters, own *agentResources) (end task.Completion, err error) {
 	s, cfg := r.spec, r.session.Config()
-	files, tools := k.files(), k.tools
+	files, tools := own.files(), own.tools
 	program := cfg.Agents[s.Options.Profile].ACP
 	switch {
 	case agent.WasPrompted(r.history):
@@ -41,7 +41,7 @@ func runExternal(ctx context.Context, r *activeRun, with adapters, k *kit) (end 
 	if err := checkAskTools(r); err != nil {
 		return end, err
 	}
-	instructions, err := externalInstructions(ctx, s, k.memory)
+	instructions, err := externalInstructions(ctx, s, own.memory)
 	if err != nil {
 		return end, err
 	}

@@ -17,16 +17,23 @@ type questionFeed struct {
 
 // A questionPoll is one reading of the store.
 type questionPoll struct {
-	open []store.OpenQuestion
+	// open has the ids of each run's open questions, with those of the runs beneath it, oldest first.
+	open map[string][]string
 	// waiting has the runs with an open question, their own or one beneath them, and no run beneath them that works.
 	waiting map[string]bool
 }
 
 // poll reads the store once for all subscribers. One goroutine calls it, so no reading overtakes a later one.
 func (f *questionFeed) poll(ctx context.Context, db *store.Store) {
-	open, err := db.Questions().Open(ctx)
+	questions, err := db.Questions().Open(ctx)
 	if err != nil {
 		return // the next poll tries again
+	}
+	open := map[string][]string{}
+	for _, q := range questions {
+		for _, run := range q.Lineage {
+			open[run] = append(open[run], q.ID)
+		}
 	}
 	waiting, err := waitingRuns(ctx, db, open)
 	if err != nil {
@@ -40,20 +47,17 @@ func (f *questionFeed) poll(ctx context.Context, db *store.Store) {
 }
 
 // waitingRuns returns the runs that only wait for questions. A task that is queued, for a slot, a worker or a claim, does not work.
-func waitingRuns(ctx context.Context, db *store.Store, open []store.OpenQuestion) (map[string]bool, error) {
+func waitingRuns(ctx context.Context, db *store.Store, open map[string][]string) (map[string]bool, error) {
 	if len(open) == 0 {
 		return nil, nil
 	}
-	asking := map[string]bool{}
-	for _, q := range open {
-		for _, id := range q.Lineage {
-			asking[id] = true
-		}
+	waiting := map[string]bool{}
+	for run := range open {
+		waiting[run] = true
 	}
-	started, err := db.StartedChildren(ctx, slices.Collect(maps.Keys(asking)))
-	waiting := maps.Clone(asking)
+	started, err := db.StartedChildren(ctx, slices.Collect(maps.Keys(open)))
 	for _, child := range started {
-		if asking[child.ID()] {
+		if len(open[child.ID()]) > 0 {
 			continue
 		}
 		for _, id := range child {
@@ -64,17 +68,9 @@ func waitingRuns(ctx context.Context, db *store.Store, open []store.OpenQuestion
 }
 
 // watchQuestions calls seen after each poll, until stop is called, with the ids
-// of the open questions of a run and of those beneath it. seen must not block.
+// of the open questions of a run and of those beneath it. seen must not block, or change them.
 func (w *watcher) watchQuestions(run string, seen func(open []string)) (stop func()) {
-	return w.onQuestionPoll(run, func(poll questionPoll) {
-		var ids []string
-		for _, q := range poll.open {
-			if slices.Contains(q.Lineage, run) {
-				ids = append(ids, q.ID)
-			}
-		}
-		seen(ids)
-	})
+	return w.onQuestionPoll(run, func(poll questionPoll) { seen(poll.open[run]) })
 }
 
 // watchWaiting is watchQuestions for whether the run only waits for them.

@@ -111,6 +111,7 @@ func New(o Options) *Engine {
 		counters:  counters,
 	}
 	questions := desk.New(o.Store)
+	questions.OnAnswer = watcher.pollNow
 	return &Engine{
 		Questions:  questions,
 		attendance: &attendance{desk: questions, watcher: watcher, life: life, log: o.Log},

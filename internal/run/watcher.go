@@ -72,8 +72,8 @@ func (w *watcher) pollNow() { wait.Wake(w.hurry) }
 
 func (w *watcher) pollWhileWatched() {
 	ctx, reaped := w.life.ctx, time.Now()
-	for {
-		wait.For(ctx, w.hurry, pollEvery)
+	for rest := time.Duration(0); wait.Sleep(ctx, rest); {
+		wait.For(ctx, w.hurry, pollEvery-rest)
 		if ctx.Err() != nil {
 			return
 		}
@@ -88,8 +88,10 @@ func (w *watcher) pollWhileWatched() {
 			_ = w.store.Reap(ctx) // the next round tries again
 			reaped = time.Now()
 		}
+		began := time.Now()
 		w.poll(ctx)
 		w.questions.poll(ctx, w.store)
+		rest = min(9*time.Since(began), pollEvery) // so that hurried polls take a tenth of the time at most
 	}
 }
 

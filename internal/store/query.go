@@ -72,7 +72,7 @@ func column[T any](row scanner) (value T, err error) {
 	return value, err
 }
 
-// blob converts text to bytes that are stored as empty, not NULL, if there are none.
+// blob converts text to bytes that are stored as empty, not NULL, if there are none. It does not copy a []byte.
 func blob[T ~string | ~[]byte](text T) []byte {
 	if len(text) == 0 {
 		return []byte{}

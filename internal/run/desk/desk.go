@@ -36,7 +36,12 @@ type Open struct {
 }
 
 // A Desk serves the questions in one store. It is safe for concurrent use.
-type Desk struct{ store *store.Store }
+type Desk struct {
+	// OnAnswer, if set, is called after each answer. It must not block.
+	OnAnswer func()
+
+	store *store.Store
+}
 
 // New returns a Desk.
 func New(db *store.Store) *Desk { return &Desk{store: db} }
@@ -110,6 +115,9 @@ func (d *Desk) Answer(ctx context.Context, who grant.Caller, q Open, answer ques
 		if answer.Always {
 			keep = approvalsOf(q.Wanted)
 		}
+	}
+	if d.OnAnswer != nil {
+		defer d.OnAnswer()
 	}
 	return d.store.Questions().Answer(ctx, q.stored, task.Encode(answer), keep)
 }
