@@ -49,11 +49,20 @@ func (c *Checkout) Status(ctx context.Context) ([]Change, error) {
 	return slices.DeleteFunc(changes, Change.hidden), err
 }
 
+// Tracked lists the files in and below dir that git tracks.
+func Tracked(ctx context.Context, dir string, environ []string) ([]string, error) {
+	return listIndex(ctx, dir, environ)
+}
+
 // TrackedIgnored lists the files in and below dir that git tracks although an
 // ignore rule matches them. Git does not ignore those.
 func TrackedIgnored(ctx context.Context, dir string, environ []string) ([]string, error) {
+	return listIndex(ctx, dir, environ, "--ignored", "--exclude-standard")
+}
+
+func listIndex(ctx context.Context, dir string, environ []string, options ...string) ([]string, error) {
 	g := runner{dir: dir, env: gitEnviron(environ), limit: maxOutput} // ls-files runs no filter
-	return g.fields(ctx, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+	return g.fields(ctx, append([]string{"ls-files", "-z", "--cached"}, options...)...)
 }
 
 // A Commit is one entry of the log.

@@ -51,18 +51,21 @@ func rulesAbove(root, dir string) (rules ignoreRules) {
 	return rules
 }
 
-// trackedIgnored returns the files below the folder start that git tracks in spite of
-// an ignore rule, and the folders that lead to them. They are part of the project.
-func (v *view) trackedIgnored(ctx context.Context, start string) map[string]bool {
+// A trackedLister is git.Tracked or git.TrackedIgnored.
+type trackedLister func(ctx context.Context, dir string, environ []string) ([]string, error)
+
+// tracked returns the files below the folder start that list gives, and the folders
+// that lead to them. They are part of the project, whatever the ignore rules say.
+func (v *view) tracked(ctx context.Context, start string, list trackedLister) map[string]bool {
 	dir := filepath.Join(v.dir, start)
 	if git.Top(dir) == "" {
 		return nil
 	}
-	files, _ := git.TrackedIgnored(ctx, dir, v.gitEnviron()) // without a working git, the rules alone decide
+	files, _ := list(ctx, dir, v.gitEnviron()) // without a working git, the rules alone decide
 	tracked := map[string]bool{}
 	for _, file := range files {
-		for ; file != "."; file = path.Dir(file) {
-			tracked[path.Join(start, file)] = true
+		for file = path.Join(start, file); file != start && !tracked[file]; file = path.Dir(file) {
+			tracked[file] = true
 		}
 	}
 	return tracked

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"mcp-agent-proxy/internal/git"
 	"mcp-agent-proxy/internal/lazy"
 )
 
@@ -24,7 +25,8 @@ type Tree struct {
 // Tree returns the folder's tree. It looks at the disk only when it is used, until ctx ends.
 func (f Folder) Tree(ctx context.Context) *Tree {
 	t := &Tree{view: sync.OnceValue(f.judge)}
-	t.tracked = sync.OnceValue(func() map[string]bool { return t.view().trackedIgnored(ctx, ".") })
+	// All of them, since the rules may change while the tree is in use.
+	t.tracked = sync.OnceValue(func() map[string]bool { return t.view().tracked(ctx, ".", git.Tracked) })
 	return t
 }
 

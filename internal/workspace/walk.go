@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"mcp-agent-proxy/internal/git"
 )
 
 // A walk visits, in order, the files that a task may read and git would not
@@ -23,7 +25,7 @@ type walk struct {
 	visit func(dir directory, rel string, kind fs.FileMode) (more bool)
 
 	start      string
-	tracked    func() map[string]bool // see trackedIgnored
+	tracked    func() map[string]bool // see view.tracked
 	unreadable []string               // what the system would not let us open, as the tools take it
 }
 
@@ -38,7 +40,7 @@ func (w *walk) run(ctx context.Context, name string) error {
 		return err
 	}
 	w.start, w.unreadable = start, []string{}
-	w.tracked = sync.OnceValue(func() map[string]bool { return v.trackedIgnored(ctx, start) })
+	w.tracked = sync.OnceValue(func() map[string]bool { return v.tracked(ctx, start, git.TrackedIgnored) })
 	info, err := v.root.Stat(start)
 	if err != nil {
 		return fileError(name, err)
