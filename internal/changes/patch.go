@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"io/fs"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -82,6 +81,12 @@ func (d Delta) Patch(mask func(string) string) (patch, omitted string) {
 	if why := d.whyNoLines(); why != "" {
 		return "", why
 	}
+	if d.Before.exists() && d.After.exists() && d.Before.mode().Type() != d.After.mode().Type() {
+		// To git, a file and a symlink are never two versions of one thing.
+		deletion, _ := Delta{Path: d.Path, Before: d.Before}.Patch(mask)
+		creation, _ := Delta{Path: d.Path, After: d.After}.Patch(mask)
+		return deletion + creation, ""
+	}
 	from, to := quotePath("a/"+d.Path), quotePath("b/"+d.Path)
 	var out strings.Builder
 	fmt.Fprintf(&out, "diff --git %s %s\n", from, to)
@@ -111,10 +116,21 @@ func gitMode(mode fs.FileMode) string {
 	return "100644"
 }
 
-// quotePath keeps a name with a line end in it from passing for lines of the patch.
+// quotePath keeps a name with a line end in it from passing for lines of the patch. Git reads octal escapes, and not Go's others.
 func quotePath(path string) string {
-	if strings.ContainsFunc(path, unicode.IsControl) || strings.ContainsAny(path, `"\`) {
-		return strconv.Quote(path)
+	if !strings.ContainsFunc(path, unicode.IsControl) && !strings.ContainsAny(path, `"\`) {
+		return path
 	}
-	return path
+	var quoted strings.Builder
+	for _, b := range []byte(path) {
+		switch named := strings.IndexByte("\t\n\r\"\\", b); {
+		case named >= 0:
+			quoted.Write([]byte{'\\', `tnr"\`[named]})
+		case b < ' ' || b > '~':
+			fmt.Fprintf(&quoted, `\%03o`, b)
+		default:
+			quoted.WriteByte(b)
+		}
+	}
+	return `"` + quoted.String() + `"`
 }
