@@ -27,9 +27,10 @@ const (
 
 // A suspect is a file that may have changed during a call of the run.
 type suspect struct {
-	path string
-	run  store.Lineage
-	size int64 // of both versions
+	path    string
+	run     store.Lineage
+	size    int64 // of both versions
+	movedIn bool
 }
 
 // recordDifferences records those of an update's differences that the calls under way have made.
@@ -87,6 +88,7 @@ func (s scanner) suspects(ctx context.Context, dir string, u update) (found []su
 	}
 	var claims []string
 	claimsRead := false
+	isMovedIn := s.moveFinder(dir)
 	for _, path := range slices.Concat(slices.Sorted(maps.Keys(u.Put)), u.Removed) {
 		was, now := s.baseline.entries[path], u.Put[path]
 		if was.Stamp == now.Stamp && (was.ID == now.ID || was.ID == "" || now.ID == "") {
@@ -108,7 +110,7 @@ func (s scanner) suspects(ctx context.Context, dir string, u update) (found []su
 			claimsRead = true
 		}
 		if inScope || !isClaimed(claims, filepath.Join(s.log.Workspace, path)) {
-			found = append(found, suspect{path: path, run: run, size: was.Stamp.Size + now.Stamp.Size})
+			found = append(found, suspect{path: path, run: run, size: was.Stamp.Size + now.Stamp.Size, movedIn: isMovedIn(path, now)})
 		}
 	}
 	return found, context.Cause(ctx)
@@ -181,6 +183,7 @@ func (s scanner) editsOf(ctx context.Context, dir string, suspects []suspect, re
 		if err != nil {
 			return nil, err
 		}
+		edit.MovedIn = suspect.movedIn
 		edits = append(edits, edit)
 	}
 	return edits, nil

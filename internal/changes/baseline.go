@@ -1,6 +1,7 @@
 package changes
 
 import (
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"os"
@@ -22,9 +23,11 @@ const (
 // another process can finish the comparison if this one is killed during a call.
 type baseline struct {
 	entries   map[string]entry
-	nextIndex int       // for the next new entry
-	calls     []Call    // those under way
-	scanned   time.Time // when the last scan began
+	nextIndex int             // for the next new entry
+	calls     []Call          // those under way
+	began     time.Time       // when the first scan began
+	scanned   time.Time       // when the last did
+	movedIn   map[uint64]bool // the Numbers of the files that have come from where it does not look
 
 	dir     string
 	lock    *flock.Flock // held while its process lives
@@ -39,6 +42,7 @@ type entry struct {
 	// Skipped is set for a file or folder that is ignored, denied or unreadable. Nothing is known of it, or of what is in it.
 	Skipped bool
 	Stamp   stamp
+	Number  uint64 // see fileNumber
 	// Fresh is set if the file could change again within the same tick of the file system's clock.
 	Fresh bool
 	ID    string // of its version, if it has been read
@@ -84,7 +88,7 @@ func newBaseline(parent, root string) (*baseline, error) {
 }
 
 func baselineAt(dir string) *baseline {
-	return &baseline{entries: map[string]entry{}, dir: dir, lock: flock.New(dir + ".lock")}
+	return &baseline{entries: map[string]entry{}, movedIn: map[uint64]bool{}, dir: dir, lock: flock.New(dir + ".lock")}
 }
 
 // abandonedBaselines locks and returns the baselines of the top-level run root whose process has ended.
@@ -140,7 +144,7 @@ func (b *baseline) apply(u update) {
 		delete(b.entries, path)
 	}
 	b.calls = u.Calls
-	b.scanned = u.Scanned
+	b.began, b.scanned = cmp.Or(b.began, u.Scanned), u.Scanned
 }
 
 func (b *baseline) save(u update) error {

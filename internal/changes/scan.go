@@ -90,7 +90,7 @@ func (s scanner) walk(ctx context.Context, reach []string) (update, error) {
 	visit := func(path string, info fs.FileInfo) {
 		now := entry{Skipped: info == nil}
 		if info != nil {
-			now.Stamp = stampOf(info)
+			now.Stamp, now.Number = stampOf(info), fileNumber(info)
 			now.Fresh = now.Stamp.Changed >= freshFrom
 		}
 		was, known := s.baseline.entries[path]
@@ -175,7 +175,7 @@ func (s scanner) read(dir, path string, e entry, needsCopy bool) (entry, error) 
 	}
 	e.ID = now.ID
 	if was := s.baseline.entries[path]; was.ID == now.ID {
-		was.Stamp, was.Fresh = e.Stamp, e.Fresh
+		was.Stamp, was.Number, was.Fresh = e.Stamp, e.Number, e.Fresh
 		return was, nil
 	}
 	if needsCopy && e.Stamp.Size <= MaxFileBytes {

@@ -26,7 +26,11 @@ func (l Log) Undo(ctx context.Context, except []string) ([]task.Change, error) {
 		}
 	}
 	edits = slices.DeleteFunc(edits, func(e store.Edit) bool { return !isLive(e) || covers(except, e.Path) })
-	done, err := l.travel(ctx, edits, l.backward)
+	moved, err := l.Store.Edits().MovedIn(ctx, l.Run.Root())
+	if err != nil {
+		return nil, err
+	}
+	done, err := l.travel(ctx, edits, keepingMovedIn(moved, l.backward))
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -107,6 +108,58 @@ func TestAFileThatStartsOrCeasesToBeIgnoredHasNotChanged(t *testing.T) {
 	l.wantChanges(".gitignore (+1 -2)")
 	l.undo()
 	asBefore()
+}
+
+func TestATrackedFileIsWatchedWhateverIsIgnoredLater(t *testing.T) {
+	l := newLab(t, files{".gitignore": "*.log\n", "old.log": "", "a/gone": "1\n", "a/b/edited": "1\n"})
+	l.commit()
+	asBefore := l.remember()
+	l.call("echo a/ >> .gitignore; echo 2 >> a/b/edited")
+	l.call("rm a/gone")
+	l.wantChanges(".gitignore (+1 -0)", "a/b/edited (+1 -0)", "a/gone (+0 -1)")
+	l.undo()
+	asBefore()
+}
+
+func TestUndoKeepsTheOnlyCopyOfAFileThatWasIgnored(t *testing.T) {
+	l := newLab(t, files{".gitignore": "data/\nmore/\n*.log\n", "data/a": "1\n", "more/b": "2\n", "more/c": "3\n", "more/d": "4\n", "x.log": "5\n",
+		".env": "KEY=1\n", "replaced": "6\n", "renamed": "7\n", "edited": "8\n"})
+	if _, known := birthTime(filepath.Join(l.log.Workspace, "x.log")); !known {
+		t.Skip("the temp folder's file system does not record when files are created; name another in TMPDIR")
+	}
+	time.Sleep(clockTick + 100*time.Millisecond)
+	l.call("mv data shown; mv more/b b; echo more >> b; mv more/c replaced; mv x.log x; mv .env env")
+	l.call("mv x y; mv renamed new-name; echo more >> new-name; echo more >> edited; echo built > more/out; mv more/out out")
+	if runtime.GOOS == "linux" {
+		l.call("cp -p more/d copy")
+	}
+	l.wantRefusal(l.tryUndo, "shown/a: the run moved it here", "b: the run moved", "replaced: the run moved", "y: the run moved", "env: the run moved",
+		"!new-name", "!edited", "!out:", "!copy:")
+
+	l.sh("mv shown data; mv b more/b; mv y x.log; mv env .env")
+	l.undo("replaced")
+	testenv.WantFiles(t, l.log.Workspace, files{".gitignore": "data/\nmore/\n*.log\n", "data/a": "1\n", "more/b": "2\nmore\n", "more/d": "4\n", "x.log": "5\n",
+		".env": "KEY=1\n", "replaced": "3\n", "renamed": "7\n", "edited": "8\n"})
+}
+
+func TestGitTakesEveryPatch(t *testing.T) {
+	l := newLab(t, files{"to-link": "1\n", "esc\x1b\"é\t\\": "1\n"})
+	l.sh("ln -s to-link to-file")
+	l.commit()
+	l.call("for name in esc*; do echo 2 >> \"$name\"; done; rm to-link to-file; ln -s elsewhere to-link; echo 2 > to-file")
+	changed, err := l.log.Files(t.Context())
+	l.check(err)
+	var patches string
+	for _, file := range changed {
+		deltas, err := l.log.Deltas(t.Context(), file)
+		l.check(err)
+		patch, _ := deltas[0].Patch(func(text string) string { return text })
+		patches += patch
+	}
+	testenv.WriteFiles(t, l.state, files{"patch": patches})
+	if left := l.sh("git stash -q; git apply " + filepath.Join(l.state, "patch") + "; git diff stash"); left != "" || len(changed) != 3 {
+		t.Errorf("the patches of %d files leave out:\n%s", len(changed), left)
+	}
 }
 
 func TestParallelWorkIsKeptApart(t *testing.T) {

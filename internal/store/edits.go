@@ -30,6 +30,8 @@ type EditContents struct{ Before, After []byte }
 type FullEdit struct {
 	Edit
 	Contents EditContents
+	// MovedIn marks an edit for good; see EditTable.MovedIn.
+	MovedIn bool
 }
 
 const selectEdit = `SELECT seq, lineage, path, branch, tip, undone, changed_at, added, removed, is_binary, before_id, previous_id, after_id FROM edits `
@@ -60,13 +62,14 @@ func (table EditTable) Save(ctx context.Context, workspace string, edits ...Full
 
 func saveEdit(ctx context.Context, q querier, workspace string, e FullEdit) error {
 	if e.Seq != 0 {
-		return exec(ctx, q, `UPDATE edits SET changed_at = $1, added = $2, removed = $3, is_binary = $4, previous_id = $5, after_id = $6, after_data = $7 WHERE seq = $8`,
-			now(), e.Added, e.Removed, e.Binary, e.Previous, e.After, blob(e.Contents.After), e.Seq)
+		return exec(ctx, q, `UPDATE edits SET changed_at = $1, added = $2, removed = $3, is_binary = $4, previous_id = $5, after_id = $6, after_data = $7,
+			moved_in = moved_in OR $9 WHERE seq = $8`,
+			now(), e.Added, e.Removed, e.Binary, e.Previous, e.After, blob(e.Contents.After), e.Seq, e.MovedIn)
 	}
-	return exec(ctx, q, `INSERT INTO edits (root, lineage, workspace, path, branch, changed_at, added, removed, is_binary, before_id, previous_id, after_id, before_data, after_data)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
+	return exec(ctx, q, `INSERT INTO edits (root, lineage, workspace, path, branch, changed_at, added, removed, is_binary, before_id, previous_id, after_id, before_data, after_data, moved_in)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)`,
 		e.Lineage.Root(), strings.Join(e.Lineage, " "), blob(workspace), blob(e.Path), e.Branch, now(), e.Added, e.Removed, e.Binary,
-		e.Before, e.Previous, e.After, blob(e.Contents.Before), blob(e.Contents.After))
+		e.Before, e.Previous, e.After, blob(e.Contents.Before), blob(e.Contents.After), e.MovedIn)
 }
 
 // List returns the edits of a run and of those beneath it, by path, and then oldest first.
@@ -97,6 +100,11 @@ func (table EditTable) Contents(ctx context.Context, seq int64) (c EditContents,
 		return q.QueryRowContext(ctx, `SELECT before_data, after_data FROM edits WHERE seq = $1`, seq).Scan(&c.Before, &c.After)
 	})
 	return c, notFound(err)
+}
+
+// MovedIn returns the Seq of each edit beneath root whose file was moved there from a place of which there is no record.
+func (table EditTable) MovedIn(ctx context.Context, root string) ([]int64, error) {
+	return list(ctx, table.store, column[int64], `SELECT seq FROM edits WHERE root = $1 AND moved_in ORDER BY seq`, root)
 }
 
 // MarkUndone records that edits have been undone, or made again.

@@ -1,8 +1,0 @@
-package changes
-
-import (
-	"io/fs"
-	"syscall"
-)
-
-func changeTime(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Ctim.Nano() }
