@@ -152,11 +152,12 @@ const selectBranches = `SELECT branch FROM runs WHERE root = $1 AND branch IS NO
 // Stopping returns those of the given runs that have ended or been asked to.
 // A run that was lost with the store's files has only its ID and Status set.
 func (s *Store) Stopping(ctx context.Context, ids []string) ([]Run, error) {
-	const condition = `WHERE (cancel OR status <> 'running') AND id `
+	const condition = `WHERE (cancel OR status <> 'running')`
 	if s.onPostgres() {
-		return list(ctx, s, scanRun, selectRun+condition+`= ANY ($1)`, ids)
+		return list(ctx, s, scanRun, selectRun+condition+` AND id = ANY ($1)`, ids)
 	}
-	stopping, err := list(ctx, s, scanRun, selectRun+condition+`IN (SELECT value FROM json_each($1))`, jsonList(ids))
+	// For IN, SQLite would first build an index of the ids.
+	stopping, err := list(ctx, s, scanRun, selectRun+`JOIN (SELECT value FROM json_each($1)) ON id = value `+condition, jsonList(ids))
 	if err != nil || !s.replaced.Load() {
 		return stopping, err
 	}

@@ -378,12 +378,13 @@ func TestEverydayQueriesPassOverEndedRuns(t *testing.T) {
 	check(t, s.Reap(ctx))
 	must(s.TopRuns(ctx, RunFilter{Owner: new("someone")}, 1))
 	must(s.StartedChildren(ctx, []string{"some run"}))
+	must(s.Stopping(ctx, []string{"some run"}))
 
 	db, checked := s.db.(*sqlite), 0
 	for _, cache := range []*prepared{db.readers, db.writer} {
 		for key := range cache.statements.Range {
 			query := key.(string)
-			for condition, index := range map[string]string{"status = 'running'": "runs_by_status (parent=? AND status=?)", "owner = ": "runs_by_owner"} {
+			for condition, index := range map[string]string{"status = 'running'": "runs_by_status (parent=? AND status=?)", "owner = ": "runs_by_owner", "ON id = value": "SCAN json_each"} {
 				if !strings.HasPrefix(query, "SELECT") || !strings.Contains(query, condition) {
 					continue
 				}
@@ -400,8 +401,8 @@ func TestEverydayQueriesPassOverEndedRuns(t *testing.T) {
 			}
 		}
 	}
-	if checked != 5 {
-		t.Errorf("%d queries were checked, want 5", checked)
+	if checked != 6 {
+		t.Errorf("%d queries were checked, want 6", checked)
 	}
 }
 
