@@ -9,15 +9,14 @@ import (
 	"mcp-agent-proxy/internal/wire"
 )
 
-// A compiled schema takes up to 40 times the memory of its text.
-var compiled = SchemaCache[*Schema]{MaxBytes: 256 << 10}
+var compiled SchemaCache[struct{}, *Schema]
 
 // Check returns "" if args suit t, and otherwise what to tell the caller. A
 // schema that cannot be compiled checks nothing: the tool's server still does.
 func (t Tool) Check(args json.RawMessage) (problem string) {
-	schema := compiled.Get(t.InputSchema, func(raw json.RawMessage) *Schema {
+	schema := compiled.Get(t.InputSchema, struct{}{}, func(raw json.RawMessage) (*Schema, int) {
 		schema, _ := CompileSchema(raw)
-		return schema
+		return schema, 40 * len(raw) // about the most that a compiled schema takes
 	})
 	if schema == nil {
 		return ""

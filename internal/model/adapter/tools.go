@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"strings"
-	"sync"
 
 	"mcp-agent-proxy/internal/task"
 	"mcp-agent-proxy/internal/wire"
@@ -36,14 +35,14 @@ func fitTools(tools []task.Tool, d dialect) []Tool {
 	for _, t := range tools {
 		taken[t.Name] = true
 	}
-	out, cache := make([]Tool, len(tools)), d.cache()
+	out := make([]Tool, len(tools))
 	for i, t := range tools {
 		name := fitName(t.Name)
 		for name != t.Name && taken[name] {
 			name = tagged(name, name+t.Name)
 		}
 		taken[name] = true
-		out[i] = Tool{Name: name, Description: t.Description, fitted: cache.Get(t.InputSchema, d.fit), original: t.Name}
+		out[i] = Tool{Name: name, Description: t.Description, fitted: schemas.Get(t.InputSchema, d, d.fit), original: t.Name}
 	}
 	return out
 }
@@ -125,17 +124,12 @@ func (f *fitted) restoreValue(value json.RawMessage, depth int) json.RawMessage 
 }
 
 // schemas spares each step of each agent the work of fitting the same tools.
-var schemas sync.Map // from a dialect to its cache
+var schemas task.SchemaCache[dialect, *fitted]
 
-func (d dialect) cache() *task.SchemaCache[*fitted] {
-	cache, _ := schemas.LoadOrStore(d, &task.SchemaCache[*fitted]{MaxBytes: 4 << 20})
-	return cache.(*task.SchemaCache[*fitted])
-}
-
-func (d dialect) fit(schema json.RawMessage) *fitted {
+func (d dialect) fit(schema json.RawMessage) (_ *fitted, bytes int) {
 	f := fitSchema(schema, d.plainKeys)
 	if d.basic {
 		f.Schema = basicSchema(f.Schema)
 	}
-	return f
+	return f, len(f.Schema)
 }
