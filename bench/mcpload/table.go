@@ -66,21 +66,20 @@ func (r row) verdict(value float64) string {
 // results holds each subject's reports, one a round.
 type results map[string][]report
 
-func (all results) median(name string, figure func(report) float64) float64 {
-	var values []float64
+func (all results) figures(name string, figure func(report) float64) (values []float64) {
 	for _, r := range all[name] {
 		values = append(values, figure(r))
 	}
-	return stats.Median(values)
+	return values
+}
+
+func (all results) median(name string, figure func(report) float64) float64 {
+	return stats.Median(all.figures(name, figure))
 }
 
 // ratio is the median of the rounds' ratios, since two subjects have the same conditions only within a round.
 func (all results) ratio(r row) float64 {
-	var ratios []float64
-	for round, ours := range all[r.ours] {
-		ratios = append(ratios, r.figure(ours)/r.figure(all[r.against][round]))
-	}
-	return stats.Median(ratios)
+	return stats.MedianRatio(all.figures(r.ours, r.figure), all.figures(r.against, r.figure))
 }
 
 func (all results) print(w io.Writer, idle time.Duration) error {
