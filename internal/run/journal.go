@@ -27,10 +27,7 @@ type journal struct {
 // Append writes an agent's entry, and counts its step and its tokens.
 func (j *journal) Append(_ context.Context, e task.Entry) error {
 	j.totals.countEntry(e)
-	if e.Usage == nil {
-		return j.Write(e)
-	}
-	return j.Write(e, record.Facts{Usage: *e.Usage}.Entry())
+	return j.Write(e)
 }
 
 // WriteLater keeps an entry for the next write.
@@ -78,13 +75,11 @@ func (j *journal) noteFailure(err error) {
 	}
 	// The budget must not wait for the journal: the next reservation would replace this one unpaid.
 	for i, e := range j.pending {
-		if e.Usage == nil {
+		if e.Usage == nil || e.Settled {
 			continue
 		}
 		settle := func(ctx context.Context) error { return j.store.Settle(ctx, j.lease.fence, *e.Usage) }
-		if j.lease.write(settle) == nil {
-			j.pending[i].Usage = nil
-		}
+		j.pending[i].Settled = j.lease.write(settle) == nil
 	}
 }
 

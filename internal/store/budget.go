@@ -76,23 +76,27 @@ func (r reservation) inFull() task.Usage {
 // other call in flight. A run has one reservation at a time; a new one replaces it.
 func (s *Store) Reserve(ctx context.Context, f *Fence, call Call) (g Grant, err error) {
 	call.MinOutput = min(call.MinOutput, call.MaxOutput)
+	var next reservation
 	err = s.write(ctx, f.Lineage.lock(), func(ctx context.Context, q querier) error {
-		reserved, err := f.check(ctx, q)
+		stored, err := f.check(ctx, q)
 		if err != nil {
 			return err
 		}
-		if err := settle(ctx, q, f.Lineage, reserved, task.Usage{}); err != nil {
+		if err := settle(ctx, q, f.Lineage, stored.reserved, task.Usage{}); err != nil {
 			return err
 		}
 		if g, err = grantOutput(ctx, q, f.Lineage, call); err != nil {
 			return err
 		}
-		next := reservation{input: call.Input, output: g.Output, cost: call.InputCost + task.USD(g.Output)*call.OutputTokenCost}
+		next = reservation{input: call.Input, output: g.Output, cost: call.InputCost + task.USD(g.Output)*call.OutputTokenCost}
 		if call.Unpriced {
 			next.cost = noPrice
 		}
 		return addReservation(ctx, q, f.Lineage, next)
 	})
+	if err == nil {
+		f.known.reserved = next
+	}
 	return g, err
 }
 
@@ -149,11 +153,11 @@ func addReservation(ctx context.Context, q querier, l Lineage, r reservation) er
 // Settle replaces the run's reservation with what was used, without a journal entry.
 func (s *Store) Settle(ctx context.Context, f *Fence, used task.Usage) error {
 	return s.write(ctx, f.Lineage.lock(), func(ctx context.Context, q querier) error {
-		reserved, err := f.check(ctx, q)
+		stored, err := f.check(ctx, q)
 		if err != nil {
 			return err
 		}
-		return settle(ctx, q, f.Lineage, reserved, used)
+		return settle(ctx, q, f.Lineage, stored.reserved, used)
 	})
 }
 

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -9,25 +11,31 @@ import (
 )
 
 // A Fence is the right to write one run, from Acquire until the run ends or is
-// acquired again. Calls of Append under one Fence must not overlap.
+// acquired again. Calls of Append and Reserve under one Fence must not overlap.
 type Fence struct {
 	Lineage Lineage
 	epoch   int64
-	entries int // the journal's length
-	unread  int // messages, as of the last Acquire or Append
+	known   runState // what this process expects to be stored; Append checks
+}
+
+// A runState is what Append must know of a run's row.
+type runState struct {
+	entries  int // the journal's length
+	unread   int // messages
+	reserved reservation
 }
 
 // Entries returns the journal's length. It must not overlap an Append.
-func (f *Fence) Entries() int { return f.entries }
+func (f *Fence) Entries() int { return f.known.entries }
 
 // SawMessages reports whether the run had unread messages at the last Acquire or Append. It must not overlap an Append.
-func (f *Fence) SawMessages() bool { return f.unread > 0 }
+func (f *Fence) SawMessages() bool { return f.known.unread > 0 }
 
-// check fails if f is stale. It returns what the run has reserved for its model call in flight.
-func (f *Fence) check(ctx context.Context, q querier) (reserved reservation, err error) {
-	err = q.QueryRowContext(ctx, `SELECT `+reservationColumns+` FROM runs WHERE id = $1 AND epoch = $2`,
-		f.Lineage.ID(), f.epoch).Scan(&reserved.input, &reserved.output, &reserved.cost)
-	return reserved, noRowsMeans(ErrFenced, err)
+// check fails if f is stale. It returns the run's state as it is stored.
+func (f *Fence) check(ctx context.Context, q querier) (s runState, err error) {
+	err = q.QueryRowContext(ctx, `SELECT entries, unread, `+reservationColumns+` FROM runs WHERE id = $1 AND epoch = $2`,
+		f.Lineage.ID(), f.epoch).Scan(&s.entries, &s.unread, &s.reserved.input, &s.reserved.output, &s.reserved.cost)
+	return s, noRowsMeans(ErrFenced, err)
 }
 
 // Append adds entries to the journal and settles the usage that they carry, all
@@ -36,61 +44,83 @@ func (f *Fence) check(ctx context.Context, q querier) (reserved reservation, err
 func (s *Store) Append(ctx context.Context, f *Fence, active time.Duration, entries ...task.Entry) error {
 	options := f.Lineage.lock()
 	options.sync = slices.ContainsFunc(entries, func(e task.Entry) bool { return e.Sync })
-	id := f.Lineage.ID()
-	var unread int
-	err := s.write(ctx, options, func(ctx context.Context, q querier) error {
-		var (
-			length, steps int
-			reserved      reservation
-			used          task.Usage
-			hasUsage      bool
-		)
-		if err := q.QueryRowContext(ctx, `SELECT entries, unread, `+reservationColumns+` FROM runs WHERE id = $1 AND epoch = $2`,
-			id, f.epoch).Scan(&length, &unread, &reserved.input, &reserved.output, &reserved.cost); err != nil {
-			return noRowsMeans(ErrFenced, err)
+	var after runState
+	err := s.write(ctx, options, func(ctx context.Context, q querier) (err error) {
+		after, err = f.appendTo(ctx, q, f.known, active, entries)
+		if !errors.Is(err, ErrFenced) {
+			return err
 		}
-		if length < f.entries { // the store has been restored from an older copy
+		// The fence may still hold, if a message has come or the answer to a write was lost.
+		stored, err := f.check(ctx, q)
+		if err != nil {
+			return err
+		}
+		arrived := stored.entries - f.known.entries
+		if arrived < 0 { // the store has been restored from an older copy
 			return ErrFenced
 		}
-		unwritten := entries[min(length-f.entries, len(entries)):]
-		for _, e := range unwritten {
-			if e.Step {
-				steps++
-			}
-			if e.Usage != nil {
-				hasUsage = true
-				used.Add(*e.Usage)
-			}
-			if e.Message != 0 {
-				unread--
-			}
-		}
-		if err := exec(ctx, q, `UPDATE runs SET entries = $1, steps = steps + $2, active_ms = $3, unread = $4 WHERE id = $5`,
-			length+len(unwritten), steps, active.Milliseconds(), unread, id); err != nil {
-			return err
-		}
-		if err := insertEntries(ctx, q, id, length, unwritten); err != nil {
-			return err
-		}
-		if !hasUsage {
-			return nil
-		}
-		return settle(ctx, q, f.Lineage, reserved, used)
+		after, err = f.appendTo(ctx, q, stored, active, entries[min(arrived, len(entries)):])
+		return err
 	})
 	if err == nil {
-		f.entries += len(entries)
-		f.unread = unread
+		f.known = after
 	}
 	return err
 }
 
+// appendTo appends entries to a run that is in the state before. If it is not, or f is stale, it changes nothing and returns ErrFenced.
+func (f *Fence) appendTo(ctx context.Context, q querier, before runState, active time.Duration, entries []task.Entry) (after runState, err error) {
+	var (
+		steps    int
+		used     task.Usage
+		hasUsage bool
+	)
+	after = before
+	after.entries += len(entries)
+	for _, e := range entries {
+		if e.Step {
+			steps++
+		}
+		if e.Usage != nil && !e.Settled {
+			hasUsage = true
+			used.Add(*e.Usage)
+		}
+		if e.Message != 0 {
+			after.unread--
+		}
+	}
+	id, reserved := f.Lineage.ID(), before.reserved
+	matched, err := updated(ctx, q, `UPDATE runs SET entries = $1, unread = $2, steps = steps + $3, active_ms = $4
+		WHERE id = $5 AND epoch = $6 AND entries = $7 AND unread = $8 AND open_input = $9 AND open_output = $10 AND open_cost = $11`,
+		after.entries, after.unread, steps, active.Milliseconds(),
+		id, f.epoch, before.entries, before.unread, reserved.input, reserved.output, int64(reserved.cost))
+	if !matched {
+		return after, cmp.Or(err, ErrFenced)
+	}
+	if err := insertEntries(ctx, q, id, before.entries, entries); err != nil || !hasUsage {
+		return after, err
+	}
+	after.reserved = reservation{}
+	return after, settle(ctx, q, f.Lineage, reserved, used)
+}
+
 func insertEntries(ctx context.Context, q querier, id string, from int, entries []task.Entry) error {
 	for i, e := range entries {
-		if err := exec(ctx, q, `INSERT INTO journal (run, seq, kind, data) VALUES ($1, $2, $3, $4)`, id, from+i, e.Kind, blob(e.Data)); err != nil {
+		if err := insertEntry(ctx, q, id, from+i, e); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func insertEntry(ctx context.Context, q querier, id string, seq int, e task.Entry) error {
+	if e.Usage == nil {
+		return exec(ctx, q, `INSERT INTO journal (run, seq, kind, data) VALUES ($1, $2, $3, $4)`, id, seq, e.Kind, blob(e.Data))
+	}
+	u := e.Usage
+	return exec(ctx, q, `INSERT INTO journal (run, seq, kind, data, input_tokens, output_tokens, cached_tokens, cost, unpriced, estimated)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		id, seq, e.Kind, blob(e.Data), u.InputTokens, u.OutputTokens, u.CachedInputTokens, int64(u.Cost.Known), u.Cost.Unknown, u.Estimated)
 }
 
 // Journal returns a run's entries, in order.

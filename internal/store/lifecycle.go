@@ -160,7 +160,7 @@ func (s *Store) Acquire(ctx context.Context, r Run, holder string, parent *Fence
 		err := q.QueryRowContext(ctx, `UPDATE runs SET epoch = epoch + 1, holder = $1, started_at = CASE started_at WHEN 0 THEN $2 ELSE started_at END,
 			inbox_closed = FALSE, retry_at = 0
 			WHERE id = $3 AND opening = $4 AND status = 'running' RETURNING epoch, entries, unread, `+reservationColumns,
-			holder, now(), r.ID, r.Opening).Scan(&f.epoch, &f.entries, &f.unread, &reserved.input, &reserved.output, &reserved.cost)
+			holder, now(), r.ID, r.Opening).Scan(&f.epoch, &f.known.entries, &f.known.unread, &reserved.input, &reserved.output, &reserved.cost)
 		if err != nil {
 			return noRowsMeans(ErrFenced, err)
 		}

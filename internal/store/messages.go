@@ -65,11 +65,11 @@ func (s *Store) Send(ctx context.Context, r Run, e task.Entry) error {
 func (s *Store) Receive(ctx context.Context, f *Fence, after int64, last bool) (messages []task.Entry, err error) {
 	id := f.Lineage.ID()
 	err = s.write(ctx, f.Lineage.lock(), func(ctx context.Context, q querier) error {
-		unread, err := column[int](q.QueryRowContext(ctx, `SELECT unread FROM runs WHERE id = $1 AND epoch = $2`, id, f.epoch))
+		stored, err := f.check(ctx, q)
 		if err != nil {
-			return noRowsMeans(ErrFenced, err)
+			return err
 		}
-		if messages, err = lastMessages(ctx, q, id, unread); err != nil {
+		if messages, err = lastMessages(ctx, q, id, stored.unread); err != nil {
 			return err
 		}
 		messages = slices.DeleteFunc(messages, func(e task.Entry) bool { return e.Message <= after })

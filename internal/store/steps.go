@@ -46,6 +46,20 @@ func (s *Store) EntriesOfKind(ctx context.Context, id, kind string, lastStep int
 		id, kind, lastStep, int64(math.MaxInt64))
 }
 
+// UsageThrough adds up the Usage of a journal's entries, as far as the end of a step, counting from 1.
+func (s *Store) UsageThrough(ctx context.Context, id string, lastStep int) (sum task.Usage, err error) {
+	calls, err := list(ctx, s, func(row scanner) (u task.Usage, err error) {
+		err = row.Scan(&u.InputTokens, &u.OutputTokens, &u.CachedInputTokens, &u.Cost.Known, &u.Cost.Unknown, &u.Estimated)
+		return u, err
+	}, `SELECT input_tokens, output_tokens, cached_tokens, cost, unpriced, estimated FROM journal
+		WHERE run = $1 AND input_tokens IS NOT NULL AND seq < coalesce(`+stepStart("0", "$2")+`, $3)`,
+		id, lastStep, int64(math.MaxInt64))
+	for _, used := range calls {
+		sum.Add(used)
+	}
+	return sum, err
+}
+
 func scanEntry(row scanner) (e task.Entry, err error) {
 	err = row.Scan(&e.Kind, (*[]byte)(&e.Data))
 	return e, err

@@ -101,8 +101,10 @@ type Entry struct {
 
 	// The fields below instruct the write; they are not read back.
 
-	// Usage, if set, settles the run's open budget reservation in the same write.
+	// Usage, if set, is what the entry's model call used. It settles the run's open budget reservation in the same write.
 	Usage *Usage
+	// Settled says that the budget has been charged with Usage already.
+	Settled bool
 	// Message, if set, is the id of the message to the run that this entry delivers.
 	Message int64
 	// Step counts this entry as one step of the run.

@@ -76,9 +76,10 @@ func TestARunWhoseProcessHasEndedIsInterrupted(t *testing.T) {
 func TestAReportAtAStepCountsOnlyWhatCameBefore(t *testing.T) {
 	spent := record.Facts{Usage: task.Usage{InputTokens: 10}}.Entry()
 	step := agent.StepEntry(task.Step{Action: "look", DurationMS: 5})
+	step.Usage = &task.Usage{InputTokens: 100}
 	db, id := storeRun(t, t.TempDir(), "", step, spent, step, spent, step, spent)
 	r, err := readerOf(db).ReportAt(t.Context(), grant.User(), id, 1, 2)
-	if err != nil || len(r.Steps) != 2 || r.Usage.InputTokens != 20 || r.DurationMS != 10 {
+	if err != nil || len(r.Steps) != 2 || r.Usage.InputTokens != 220 || r.DurationMS != 10 {
 		t.Errorf("got %+v, %v", r, err)
 	}
 	if _, err := readerOf(db).ReportAt(t.Context(), grant.User(), id, 1, 4); !errors.As(err, new(*spec.RequestError)) {

@@ -86,12 +86,17 @@ func (rd *Reader) ReportAt(ctx context.Context, who grant.Caller, id string, fir
 	if err != nil {
 		return nil, err
 	}
+	usage, err := rd.store.UsageThrough(ctx, id, step)
+	if err != nil {
+		return nil, err
+	}
+	usage.Add(facts.Usage)
 
 	r := &Report{
 		RunID:            id,
 		Status:           task.Running,
 		Result:           json.RawMessage("null"),
-		Usage:            facts.Usage,
+		Usage:            usage,
 		Notes:            []string{},
 		CheckpointErrors: []string{},
 		Steps:            now.Steps,
