@@ -14,12 +14,12 @@ const ofParent = `parent = CAST($1 AS TEXT)`
 
 // Children lists the runs that a run has started, oldest first.
 func (s *Store) Children(ctx context.Context, id string) ([]Run, error) {
-	return list(ctx, s, s.orphans.scanRun, selectRun+`WHERE `+ofParent+` ORDER BY created_at, id`, id)
+	return s.listRuns(ctx, selectRun+`WHERE `+ofParent+` ORDER BY created_at, id`, id)
 }
 
 // ChildrenInPhase lists up to limit of a run's children in one phase, oldest first, after the first skip.
 func (s *Store) ChildrenInPhase(ctx context.Context, id, phase string, skip, limit int) ([]Run, error) {
-	return list(ctx, s, s.orphans.scanRun, selectRun+`WHERE id IN (
+	return s.listRuns(ctx, selectRun+`WHERE id IN (
 		SELECT id FROM runs WHERE `+ofParent+` AND phase = $2 ORDER BY created_at, id LIMIT CAST($3 AS BIGINT) OFFSET CAST($4 AS BIGINT)
 	) ORDER BY created_at, id`, id, blob(phase), limit, skip)
 }

@@ -54,7 +54,7 @@ func (s *Store) EndedBefore(ctx context.Context, before time.Time) ([]Run, error
 	if err := s.releaseOrphans(ctx); err != nil {
 		return nil, err
 	}
-	return list(ctx, s, scanRun, selectRun+`WHERE parent = '' AND status <> 'running' AND ended_at <= $1`, before.UnixMilli())
+	return list(ctx, s, newRunScanner().scan, selectRun+`WHERE parent = '' AND status <> 'running' AND ended_at <= $1`, before.UnixMilli())
 }
 
 // Delete deletes a top-level run that has ended, with all beneath it. It reports

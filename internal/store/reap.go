@@ -47,7 +47,7 @@ func statusAfterRelease(r Run) task.Status {
 // interruptRunsOf releases every run of one holder.
 func interruptRunsOf(ctx context.Context, db database, holder string) error {
 	return db.write(ctx, txOptions{}, func(ctx context.Context, q querier) error {
-		runs, err := collect(ctx, q, scanRun, selectRunsOfHolder, holder)
+		runs, err := collect(ctx, q, newRunScanner().scan, selectRunsOfHolder, holder)
 		if err != nil {
 			return err
 		}
@@ -63,12 +63,13 @@ func interruptRunsOf(ctx context.Context, db database, holder string) error {
 // Reap releases the runs of processes that have died. If the store cannot be
 // written, this process reads those runs as released all the same.
 func (s *Store) Reap(ctx context.Context) error {
-	holders, err := list(ctx, s, column[string], `SELECT DISTINCT holder FROM runs
+	holders, err := list(ctx, s, column[string], `SELECT holder FROM runs
 		WHERE status = 'running' AND parent = '' AND holder NOT IN ($1, $2)`, s.id, Cluster)
 	if err != nil {
 		return err
 	}
-	for _, holder := range holders {
+	slices.Sort(holders) // for DISTINCT, SQLite would build a table at each call
+	for _, holder := range slices.Compact(holders) {
 		alive, err := s.alive(ctx, holder)
 		if err != nil {
 			return err
@@ -76,7 +77,7 @@ func (s *Store) Reap(ctx context.Context) error {
 		if alive {
 			continue
 		}
-		runs, err := list(ctx, s, scanRun, selectRunsOfHolder, holder)
+		runs, err := list(ctx, s, newRunScanner().scan, selectRunsOfHolder, holder)
 		if err != nil {
 			return err
 		}
@@ -130,13 +131,12 @@ func (o *orphans) all() []Run {
 	return slices.Collect(maps.Values(o.byID))
 }
 
-// scanRun reads a run, with its status as statusOf gives it.
-func (o *orphans) scanRun(row scanner) (Run, error) {
-	r, err := scanRun(row)
-	if err == nil {
-		r.Status = o.statusOf(r)
+// mark gives the runs that a read has returned their statusOf, and passes its error on.
+func (o *orphans) mark(runs []Run, err error) ([]Run, error) {
+	for i := range runs {
+		runs[i].Status = o.statusOf(runs[i])
 	}
-	return r, err
+	return runs, err
 }
 
 // statusOf returns the status that a run will have once the orphans are released.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"mcp-agent-proxy/internal/task"
@@ -78,49 +77,22 @@ func (l Lineage) Child(id string) Lineage { return append(l[:len(l):len(l)], id)
 // lock makes a write wait for the others in the same tree, which share budgets.
 func (l Lineage) lock() txOptions { return txOptions{locks: []string{l.Root()}} }
 
-const selectRun = `SELECT id, lineage, kind, owner, label, phase, status, holder, opening, attempt, cancel, steps, budget,
-	input_tokens, output_tokens, reserved, active_ms, created_at, started_at, ended_at, error,
-	cached_tokens, cost, unpriced OR open_cost < 0, estimated, max_cost, retry_at, retry_reason, unread FROM runs `
-
-func scanRun(row scanner) (Run, error) {
-	var (
-		r                               Run
-		lineage                         string
-		active, created, started, ended int64
-		retryAt                         int64
-		failure, retryReason            []byte
-	)
-	err := row.Scan(&r.ID, &lineage, &r.Kind, &r.Owner, &r.Label, &r.Phase, &r.Status, &r.Holder, &r.Opening, &r.Attempt,
-		&r.Cancel, &r.Steps, &r.Budget, &r.Usage.InputTokens, &r.Usage.OutputTokens, &r.Reserved, &active, &created, &started, &ended, &failure,
-		&r.Usage.CachedInputTokens, &r.Usage.Cost.Known, &r.Usage.Cost.Unknown, &r.Usage.Estimated, &r.MaxCost, &retryAt, &retryReason, &r.Unread)
-	r.retry = task.Retry{Until: moment(retryAt), Reason: string(retryReason)}
-	r.Lineage = strings.Fields(lineage)
-	r.Active = time.Duration(active) * time.Millisecond
-	r.Created = moment(created)
-	r.Started = moment(started)
-	r.Ended = moment(ended)
-	r.Error = string(failure)
-	return r, notFound(err)
-}
-
-// moment reads a stored time, of which 0 means none.
-func moment(ms int64) time.Time {
-	if ms == 0 {
-		return time.Time{}
-	}
-	return time.UnixMilli(ms)
+// listRuns runs a selectRun query.
+func (s *Store) listRuns(ctx context.Context, query string, args ...any) ([]Run, error) {
+	return s.orphans.mark(list(ctx, s, newRunScanner().scan, query, args...))
 }
 
 func notFound(err error) error { return noRowsMeans(ErrNotFound, err) }
 
 func getRun(ctx context.Context, q querier, id string) (Run, error) {
-	return scanRun(q.QueryRowContext(ctx, selectRun+`WHERE id = $1`, id))
+	return newRunScanner().scan(q.QueryRowContext(ctx, selectRun+`WHERE id = $1`, id))
 }
 
 // Run returns one run.
 func (s *Store) Run(ctx context.Context, id string) (r Run, err error) {
 	err = s.read(ctx, func(ctx context.Context, q querier) error {
-		r, err = s.orphans.scanRun(q.QueryRowContext(ctx, selectRun+`WHERE id = $1`, id))
+		r, err = getRun(ctx, q, id)
+		r.Status = s.orphans.statusOf(r)
 		return err
 	})
 	if errors.Is(err, ErrNotFound) && s.replaced.Load() {
@@ -139,7 +111,7 @@ func (s *Store) Body(ctx context.Context, id string) (spec, result []byte, err e
 
 // Stalled lists the runs of a tree that have not completed and that nobody drives, oldest first.
 func (s *Store) Stalled(ctx context.Context, root string) ([]Run, error) {
-	return list(ctx, s, s.orphans.scanRun, selectRun+`WHERE root = $1 AND status <> 'completed' AND (status <> 'running' OR started_at = 0) ORDER BY created_at, id`, root)
+	return s.listRuns(ctx, selectRun+`WHERE root = $1 AND status <> 'completed' AND (status <> 'running' OR started_at = 0) ORDER BY created_at, id`, root)
 }
 
 // Branches returns the branches that the runs of a tree were finished with.
@@ -154,10 +126,10 @@ const selectBranches = `SELECT branch FROM runs WHERE root = $1 AND branch IS NO
 func (s *Store) Stopping(ctx context.Context, ids []string) ([]Run, error) {
 	const condition = `WHERE (cancel OR status <> 'running')`
 	if s.onPostgres() {
-		return list(ctx, s, scanRun, selectRun+condition+` AND id = ANY ($1)`, ids)
+		return list(ctx, s, newRunScanner().scan, selectRun+condition+` AND id = ANY ($1)`, ids)
 	}
 	// For IN, SQLite would first build an index of the ids.
-	stopping, err := list(ctx, s, scanRun, selectRun+`JOIN (SELECT value FROM json_each($1)) ON id = value `+condition, jsonList(ids))
+	stopping, err := list(ctx, s, newRunScanner().scan, selectRun+`JOIN (SELECT value FROM json_each($1)) ON id = value `+condition, jsonList(ids))
 	if err != nil || !s.replaced.Load() {
 		return stopping, err
 	}

@@ -155,7 +155,7 @@ func (db *sqlite) blocked() error {
 	if db.waiting.Load() == 0 && (db.writes.Load() == 0 || !db.refused.Load()) {
 		return nil
 	}
-	return lockedError(db.lockOwner.pid(db.files.shm()))
+	return lockedError(db.lockOwner.pid(db.files.shm))
 }
 
 // cancelled is the error of a wait whose context has ended.
@@ -196,7 +196,7 @@ func (db *sqlite) close() error {
 		errs = append(errs, db.pool.Close())
 	}
 	db.lockOwner.close()
-	if _, err := os.Stat(db.files.wal()); err != nil && db.files.walSize.Load() > 0 && !db.readOnly {
+	if _, err := os.Stat(db.files.wal); err != nil && db.files.walSize.Load() > 0 && !db.readOnly {
 		db.reserve.cover(0) // the last connection has taken the log with it
 	}
 	db.releaseMachine()

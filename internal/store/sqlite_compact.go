@@ -14,7 +14,7 @@ func (db *sqlite) compact(ctx context.Context) error {
 	if !errors.Is(err, ErrDiskFull) {
 		return err
 	}
-	next := "run `mcp-agent-proxy runs prune` again when there is free space the size of " + db.files.database()
+	next := "run `mcp-agent-proxy runs prune` again when there is free space the size of " + db.files.database
 	var incremental bool
 	err = db.withWriter(ctx, time.Now(), func() error {
 		return db.conn.QueryRowContext(ctx, `SELECT auto_vacuum = 2 FROM pragma_auto_vacuum`).Scan(&incremental)

@@ -44,7 +44,7 @@ func openSQLiteAs(ctx context.Context, dir string, reserve *reserve, readOnly bo
 	}
 	db := &sqlite{
 		releaseMachine: releaseMachine,
-		files:          &sqliteFiles{dir: dir},
+		files:          newSQLiteFiles(dir),
 		readOnly:       readOnly,
 		writeLock:      make(chan struct{}, 1),
 		reserve:        reserve,
@@ -59,7 +59,7 @@ func openSQLiteAs(ctx context.Context, dir string, reserve *reserve, readOnly bo
 func (db *sqlite) open(ctx context.Context) (err error) {
 	source := url.URL{
 		Scheme:   "file",
-		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(db.files.database()), "/"),
+		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(db.files.database), "/"),
 		RawQuery: readWriteParameters,
 	}
 	if db.readOnly {

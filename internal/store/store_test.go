@@ -191,7 +191,7 @@ func TestProcessesRaceForOneThing(t *testing.T) {
 		if n := winners(ErrTooManyRuns, func(s *Store) error { o := opening(s, nil, 0); o.MaxRuns = 2; return s.Open(ctx, o) }); n != 2 {
 			t.Errorf("%d runs were admitted under a limit of 2", n)
 		}
-		r := must(stores[0].TopRuns(ctx, RunFilter{}, 1))[0]
+		r := must(stores[0].LiveRuns(ctx))[0]
 		check(t, stores[0].Cancel(ctx, r.Lineage))
 		if n := winners(ErrRunning, func(s *Store) error { return s.Open(ctx, Opening{Run: r, Spec: []byte("{}"), MaxRuns: 9}) }); n != 1 {
 			t.Errorf("%d processes resumed one run", n)
@@ -397,6 +397,9 @@ func TestEverydayQueriesPassOverEndedRuns(t *testing.T) {
 				}, "EXPLAIN QUERY PLAN "+query, slices.Repeat([]any{1}, strings.Count(query, "$"))...))
 				if checked++; !strings.Contains(plan[0], index) {
 					t.Errorf("%s\nis run as %q, not with %s", query, plan, index)
+				}
+				if strings.Contains(plan[len(plan)-1], "TEMP B-TREE") {
+					t.Errorf("%s\nis sorted after it is read: %q", query, plan)
 				}
 			}
 		}

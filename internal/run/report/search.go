@@ -37,7 +37,7 @@ func Matcher(text string) func(store.Run) bool {
 	}
 }
 
-// Search returns up to limit of who's top-level runs that q selects, newest first.
+// Search returns up to limit of who's top-level runs that q selects, newest first, with the fields that TopRuns gives.
 func (rd *Reader) Search(ctx context.Context, who grant.Caller, q Query, limit int) ([]store.Run, error) {
 	if !who.Sees(who.Name) {
 		return nil, nil

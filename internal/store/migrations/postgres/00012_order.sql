@@ -1,0 +1,2 @@
+-- +goose Up
+-- Only SQLite has a change here. This keeps the two formats' numbers the same.
