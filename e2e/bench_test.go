@@ -21,8 +21,13 @@ import (
 // include the scripted model, which runs on the same processors.
 
 func benchProxy(b *testing.B, script modeltest.Script, config harness.M) (*harness.Session, *modeltest.Server) {
+	return benchBinary(b, harness.Binary(b), script, config)
+}
+
+func benchBinary(b *testing.B, binary string, script modeltest.Script, config harness.M) (*harness.Session, *modeltest.Server) {
 	model := modeltest.StartWith(b, modeltest.Options{Forget: true}, script)
 	s := harness.New(b, model.Config(modeltest.Anthropic, config))
+	s.Binary = binary
 	s.WriteFile("a.txt", smallFile)
 	proxy := s.Connect()
 	proxy.MustCall("get_run", nil) // opens the store
