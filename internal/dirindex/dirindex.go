@@ -23,11 +23,13 @@ const (
 	MaxNames   = 1_000_000
 )
 
-// Poll checks a tree of up to smallTree folders every time. A larger one waits
-// pausePerFolder for each further folder, which keeps polling below one percent of a core.
+// Poll checks a small tree every time. To stay at a few percent of a core, it waits pausePerFolder for
+// each folder past smallTree, or pausePerName for each name past fewNames that it last had to list.
 const (
 	smallTree      = 32
 	pausePerFolder = time.Millisecond
+	fewNames       = 1000
+	pausePerName   = 20 * time.Microsecond
 )
 
 var skipped = []string{".git", "node_modules", ".venv", "__pycache__"}
@@ -43,6 +45,7 @@ type Index struct {
 	names   int
 	files   []string // the wanted ones; replaced, never changed
 	checked time.Time
+	listed  int // how many names that check read
 }
 
 type folder struct {
@@ -87,9 +90,13 @@ func (x *Index) Refresh() {
 func (x *Index) Poll() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if time.Since(x.checked) >= time.Duration(len(x.folders)-smallTree)*pausePerFolder {
+	if time.Since(x.checked) >= x.pause() {
 		x.refresh()
 	}
+}
+
+func (x *Index) pause() time.Duration {
+	return max(time.Duration(len(x.folders)-smallTree)*pausePerFolder, time.Duration(x.listed-fewNames)*pausePerName)
 }
 
 func (x *Index) refresh() {
@@ -103,6 +110,7 @@ func (x *Index) refresh() {
 		}
 	}
 	changed := len(queue) > 0
+	x.listed = 0
 	for len(queue) > 0 {
 		queue = append(queue[1:], x.read(queue[0])...)
 	}
@@ -128,6 +136,7 @@ func (x *Index) read(rel string) (unknown []string) {
 	}
 	f.stamp = StampOf(f.path)        // first, so that a change during the listing shows next time
 	entries, _ := os.ReadDir(f.path) // what we cannot list, no server of this user can
+	x.listed += len(entries)
 	names := make([]string, 0, len(entries))
 	f.files = nil
 	for _, entry := range entries {

@@ -5,7 +5,9 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
+	"time"
 )
 
 func TestIndexFollowsTheTree(t *testing.T) {
@@ -45,4 +47,51 @@ func TestIndexFollowsTheTree(t *testing.T) {
 	want()
 	write("a/b/.env")
 	want("a/b/.env")
+}
+
+func TestOnlyALargeFolderThatChangesDelaysAPoll(t *testing.T) {
+	root := t.TempDir()
+	x := New(root, func(string) bool { return false })
+	for i := range fewNames + 1 {
+		if i == fewNames {
+			if x.Refresh(); x.pause() > 0 {
+				t.Errorf("%d names delay a poll by %v", i, x.pause())
+			}
+		}
+		if err := os.WriteFile(filepath.Join(root, strconv.Itoa(i)), nil, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if x.Refresh(); x.pause() != pausePerName {
+		t.Errorf("one name more delays a poll by %v", x.pause())
+	}
+
+	if err := os.Chtimes(root, time.Time{}, time.Now().Add(-time.Minute)); err != nil {
+		t.Fatal(err)
+	}
+	x.Refresh() // sees the new time
+	if x.Refresh(); x.pause() > 0 {
+		t.Errorf("a folder at rest delays a poll by %v", x.pause())
+	}
+}
+
+func TestAChangeWithinOneTickOfTheClockIsSeen(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "a")
+	if err := os.WriteFile(path, nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	// A time in the future is as near as one in the past, and a slow test only comes nearer to it.
+	second := time.Now().Add(time.Second).Truncate(time.Second)
+	for modified, want := range map[time.Time]bool{
+		second:                   true, // as FAT gives it
+		second.Add(-time.Minute): false,
+		time.Now().Add(-time.Second).Truncate(time.Second).Add(time.Millisecond): false,
+	} {
+		if err := os.Chtimes(path, time.Time{}, modified); err != nil {
+			t.Fatal(err)
+		}
+		if got := StampOf(path).Changed(path); got != want {
+			t.Errorf("a file of %v must be read again: %v, want %v", modified, got, want)
+		}
+	}
 }

@@ -6,8 +6,14 @@ import (
 	"time"
 )
 
-// clockTick is the coarsest step of a file system's clock, that of FAT.
-const clockTick = 2 * time.Second
+// clockTick returns the most by which the clock of a file system that gave t may step.
+// FAT's takes 2 s. Those that have fractions of a second take 16 ms or less.
+func clockTick(t time.Time) time.Duration {
+	if t.Nanosecond() == 0 {
+		return 2 * time.Second
+	}
+	return 100 * time.Millisecond
+}
 
 // A Stamp tells whether a file or folder may have changed since it was taken.
 // The zero Stamp is that of a missing file.
@@ -24,7 +30,7 @@ func StampOf(path string) Stamp {
 	if err != nil {
 		return Stamp{}
 	}
-	return Stamp{info, time.Since(info.ModTime()).Abs() < clockTick}
+	return Stamp{info, time.Since(info.ModTime()).Abs() < clockTick(info.ModTime())}
 }
 
 // Changed reports whether path must be read again.

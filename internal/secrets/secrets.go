@@ -62,7 +62,7 @@ func (v *Vault) Holders() func(name string) []string {
 }
 
 // Rescan looks for new env files at once. Masker does that too, but in a large
-// workspace only every few seconds, so call Rescan after a tool that may have made one.
+// workspace less often, so call Rescan after a tool that may have made one.
 func (v *Vault) Rescan() {
 	if v.index != nil {
 		v.index.Refresh()
