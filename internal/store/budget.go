@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"mcp-agent-proxy/internal/task"
@@ -65,10 +66,14 @@ const (
 	noPrice task.USD = -1
 )
 
+// tokens and money are what r takes of each budget.
+func (r reservation) tokens() int64 { return r.input + r.output }
+func (r reservation) money() int64  { return int64(max(r.cost, 0)) }
+
 // inFull is the charge for a call whose outcome will never be known.
 func (r reservation) inFull() task.Usage {
 	cost := task.Cost{Known: max(r.cost, 0), Unknown: r.cost == noPrice}
-	return task.Usage{InputTokens: r.input, OutputTokens: r.output, Cost: cost, Estimated: r.input+r.output > 0}
+	return task.Usage{InputTokens: r.input, OutputTokens: r.output, Cost: cost, Estimated: r.tokens() > 0}
 }
 
 // Reserve reserves tokens and money for a model call in the budgets of the run and all
@@ -78,21 +83,18 @@ func (s *Store) Reserve(ctx context.Context, f *Fence, call Call) (g Grant, err 
 	call.MinOutput = min(call.MinOutput, call.MaxOutput)
 	var next reservation
 	err = s.write(ctx, f.Lineage.lock(), func(ctx context.Context, q querier) error {
-		stored, err := f.check(ctx, q)
+		pools, replaced, err := readPools(ctx, q, f, call)
 		if err != nil {
 			return err
 		}
-		if err := settle(ctx, q, f.Lineage, stored.reserved, task.Usage{}); err != nil {
-			return err
-		}
-		if g, err = grantOutput(ctx, q, f.Lineage, call); err != nil {
+		if g, err = grantOutput(pools, call); err != nil {
 			return err
 		}
 		next = reservation{input: call.Input, output: g.Output, cost: call.InputCost + task.USD(g.Output)*call.OutputTokenCost}
 		if call.Unpriced {
 			next.cost = noPrice
 		}
-		return addReservation(ctx, q, f.Lineage, next)
+		return replaceReservation(ctx, q, f.Lineage, replaced, next)
 	})
 	if err == nil {
 		f.known.reserved = next
@@ -107,47 +109,66 @@ type pool struct {
 	input, outputToken      int64
 }
 
-// grantOutput checks the run's own budgets first and the root's last, so that a small
-// budget lowers the output before a larger one is asked for it.
-func grantOutput(ctx context.Context, q querier, l Lineage, call Call) (Grant, error) {
+// readPools returns the budgets of f's run and of its ancestors, the root's last. They are
+// as they would be without the run's own reservation, which it returns too. It fails if f is stale.
+func readPools(ctx context.Context, q querier, f *Fence, call Call) (pools []pool, own reservation, err error) {
+	for _, id := range slices.Backward(f.Lineage) {
+		var (
+			epoch  int64
+			open   reservation
+			tokens = pool{Limit: Limit{Run: id}, input: call.Input, outputToken: 1}
+			money  = pool{Limit: Limit{Run: id, Money: true}, input: int64(call.InputCost), outputToken: int64(call.OutputTokenCost)}
+		)
+		if err := q.QueryRowContext(ctx, `SELECT budget, input_tokens + output_tokens, reserved, max_cost, cost, reserved_cost, epoch, `+reservationColumns+`
+			FROM runs WHERE id = $1`, id).Scan(&tokens.budget, &tokens.spent, &tokens.reserved, &money.budget, &money.spent, &money.reserved,
+			&epoch, &open.input, &open.output, &open.cost); err != nil {
+			return nil, own, noRowsMeans(ErrFenced, err)
+		}
+		if id == f.Lineage.ID() {
+			if epoch != f.epoch {
+				return nil, own, ErrFenced
+			}
+			own = open
+		}
+		tokens.reserved -= own.tokens()
+		money.reserved -= own.money()
+		pools = append(pools, tokens, money)
+	}
+	return pools, own, nil
+}
+
+// grantOutput checks the pools in order, so that a small budget lowers the output before a larger one is asked for it.
+func grantOutput(pools []pool, call Call) (Grant, error) {
+	if call.Unpriced && slices.ContainsFunc(pools, func(p pool) bool { return p.Money && p.budget > 0 }) {
+		return Grant{}, ErrUnpriced
+	}
 	g := Grant{Output: call.MaxOutput}
 	var inFlight error
-	for i := len(l) - 1; i >= 0; i-- {
-		tokens := pool{Limit: Limit{Run: l[i]}, input: call.Input, outputToken: 1}
-		money := pool{Limit: Limit{Run: l[i], Money: true}, input: int64(call.InputCost), outputToken: int64(call.OutputTokenCost)}
-		if err := q.QueryRowContext(ctx, `SELECT budget, input_tokens + output_tokens, reserved, max_cost, cost, reserved_cost FROM runs WHERE id = $1`,
-			l[i]).Scan(&tokens.budget, &tokens.spent, &tokens.reserved, &money.budget, &money.spent, &money.reserved); err != nil {
-			return g, err
-		}
-		if call.Unpriced && money.budget > 0 {
-			return g, ErrUnpriced
-		}
-		for _, p := range []pool{tokens, money} {
-			room := p.budget - p.spent - p.input
-			switch {
-			case p.budget == 0 || room-p.reserved >= g.Output*p.outputToken: // it fits
-			case room < call.MinOutput*p.outputToken: // too little, even once the other calls have ended
-				return g, &BudgetError{p.Limit, p.budget, p.spent, p.input + call.MinOutput*p.outputToken}
-			case p.reserved > 0:
-				inFlight = ErrInFlight
-			default:
-				g = Grant{Output: room / p.outputToken, LoweredBy: p.Limit}
-			}
+	for _, p := range pools {
+		room := p.budget - p.spent - p.input
+		switch {
+		case p.budget == 0 || room-p.reserved >= g.Output*p.outputToken: // it fits
+		case room < call.MinOutput*p.outputToken: // too little, even once the other calls have ended
+			return g, &BudgetError{p.Limit, p.budget, p.spent, p.input + call.MinOutput*p.outputToken}
+		case p.reserved > 0:
+			inFlight = ErrInFlight
+		default:
+			g = Grant{Output: room / p.outputToken, LoweredBy: p.Limit}
 		}
 	}
 	return g, inFlight
 }
 
-// addReservation adds a reservation to every budget. The run has none.
-func addReservation(ctx context.Context, q querier, l Lineage, r reservation) error {
+// replaceReservation puts next in the place of the run's reservation old, in every budget.
+func replaceReservation(ctx context.Context, q querier, l Lineage, old, next reservation) error {
 	const update = `UPDATE runs SET reserved = reserved + $2, reserved_cost = reserved_cost + $3`
-	tokens, money := r.input+r.output, int64(max(r.cost, 0))
+	tokens, money := next.tokens()-old.tokens(), next.money()-old.money()
 	for _, id := range l[:len(l)-1] {
 		if err := exec(ctx, q, update+` WHERE id = $1`, id, tokens, money); err != nil {
 			return err
 		}
 	}
-	return exec(ctx, q, update+`, open_input = $4, open_output = $5, open_cost = $6 WHERE id = $1`, l.ID(), tokens, money, r.input, r.output, int64(r.cost))
+	return exec(ctx, q, update+`, open_input = $4, open_output = $5, open_cost = $6 WHERE id = $1`, l.ID(), tokens, money, next.input, next.output, int64(next.cost))
 }
 
 // Settle replaces the run's reservation with what was used, without a journal entry.
@@ -174,7 +195,7 @@ func settle(ctx context.Context, q querier, l Lineage, r reservation, used task.
 		if id == l.ID() {
 			query = update + `, open_input = 0, open_output = 0, open_cost = 0 WHERE id = $1`
 		}
-		if err := exec(ctx, q, query, id, r.input+r.output, int64(max(r.cost, 0)),
+		if err := exec(ctx, q, query, id, r.tokens(), r.money(),
 			used.InputTokens, used.OutputTokens, used.CachedInputTokens, int64(used.Cost.Known), used.Cost.Unknown, used.Estimated); err != nil {
 			return err
 		}
