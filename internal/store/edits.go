@@ -78,12 +78,12 @@ func (table EditTable) List(ctx context.Context, l Lineage) ([]Edit, error) {
 }
 
 // Last returns the newest edit of a file by the top-level run root or one beneath it. Its Seq is 0 if there is none.
-func (table EditTable) Last(ctx context.Context, root, path string) (Edit, error) {
-	found, err := list(ctx, table.store, scanEdit, selectEdit+`WHERE root = $1 AND path = $2 ORDER BY seq DESC LIMIT 1`, root, blob(path))
-	if len(found) == 0 {
-		return Edit{}, err
-	}
-	return found[0], err
+func (table EditTable) Last(ctx context.Context, root, path string) (e Edit, err error) {
+	err = table.store.lookUp(ctx, func(ctx context.Context, q querier) error {
+		e, err = scanEdit(q.QueryRowContext(ctx, selectEdit+`WHERE root = $1 AND path = $2 ORDER BY seq DESC LIMIT 1`, root, blob(path)))
+		return noRowsMeans(nil, err)
+	})
+	return e, err
 }
 
 // Since lists, oldest first, what any run has done in a workspace since a
@@ -96,7 +96,7 @@ func (table EditTable) Since(ctx context.Context, workspace string, since time.T
 
 // Contents returns the contents of an edit.
 func (table EditTable) Contents(ctx context.Context, seq int64) (c EditContents, err error) {
-	err = table.store.read(ctx, func(ctx context.Context, q querier) error {
+	err = table.store.lookUp(ctx, func(ctx context.Context, q querier) error {
 		return q.QueryRowContext(ctx, `SELECT before_data, after_data FROM edits WHERE seq = $1`, seq).Scan(&c.Before, &c.After)
 	})
 	return c, notFound(err)

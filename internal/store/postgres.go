@@ -106,6 +106,8 @@ func (db *postgres) read(ctx context.Context, do queryFunc) error {
 	return explainPostgres(ctx, do(limited, db.pool))
 }
 
+func (db *postgres) lookUp(ctx context.Context, do queryFunc) error { return db.read(ctx, do) }
+
 func (db *postgres) write(ctx context.Context, options txOptions, do queryFunc) error {
 	return db.read(ctx, func(ctx context.Context, _ querier) error {
 		for _, lock := range options.locks {

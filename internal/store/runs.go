@@ -90,7 +90,7 @@ func getRun(ctx context.Context, q querier, id string) (Run, error) {
 
 // Run returns one run.
 func (s *Store) Run(ctx context.Context, id string) (r Run, err error) {
-	err = s.read(ctx, func(ctx context.Context, q querier) error {
+	err = s.lookUp(ctx, func(ctx context.Context, q querier) error {
 		r, err = getRun(ctx, q, id)
 		r.Status = s.orphans.statusOf(r)
 		return err
@@ -103,7 +103,7 @@ func (s *Store) Run(ctx context.Context, id string) (r Run, err error) {
 
 // Body returns what a run was asked to do and, once it has been finished, its result.
 func (s *Store) Body(ctx context.Context, id string) (spec, result []byte, err error) {
-	err = s.read(ctx, func(ctx context.Context, q querier) error {
+	err = s.lookUp(ctx, func(ctx context.Context, q querier) error {
 		return notFound(q.QueryRowContext(ctx, `SELECT spec, result FROM bodies WHERE run = $1`, id).Scan(&spec, &result))
 	})
 	return spec, result, err

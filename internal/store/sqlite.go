@@ -63,6 +63,22 @@ func (db *sqlite) read(ctx context.Context, do queryFunc) error {
 	})
 }
 
+// lookUp borrows the writer's connection if that is idle. Any other drops its cache of pages at each commit.
+func (db *sqlite) lookUp(ctx context.Context, do queryFunc) error {
+	if db.readOnly {
+		return db.read(ctx, do)
+	}
+	return db.retryWhileLocked(ctx, time.Now(), func() error {
+		select {
+		case db.writeLock <- struct{}{}:
+			defer func() { <-db.writeLock }()
+			return do(context.WithoutCancel(ctx), db.writer)
+		default:
+			return do(context.WithoutCancel(ctx), db.readers)
+		}
+	})
+}
+
 func (db *sqlite) write(ctx context.Context, options txOptions, do queryFunc) error {
 	began := time.Now()
 	db.writes.Add(1)

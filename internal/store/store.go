@@ -58,6 +58,8 @@ const (
 // A database is what differs between SQLite and PostgreSQL.
 type database interface {
 	read(context.Context, queryFunc) error
+	// lookUp is read for a row or two, found by their key.
+	lookUp(context.Context, queryFunc) error
 	write(context.Context, txOptions, queryFunc) error
 	// usable fails if the database must be opened again before such an access.
 	usable(access) error
@@ -179,6 +181,10 @@ func (s *Store) Close() error {
 
 func (s *Store) read(ctx context.Context, do queryFunc) error {
 	return s.use(ctx, reading, func(db database) error { return db.read(ctx, do) })
+}
+
+func (s *Store) lookUp(ctx context.Context, do queryFunc) error {
+	return s.use(ctx, reading, func(db database) error { return db.lookUp(ctx, do) })
 }
 
 func (s *Store) write(ctx context.Context, options txOptions, do queryFunc) error {
