@@ -87,10 +87,13 @@ func (x *Index) Refresh() {
 }
 
 // Poll is Refresh, but does nothing if the tree is large and was checked a moment ago.
-func (x *Index) Poll() {
+func (x *Index) Poll() { x.PollEvery(0) }
+
+// PollEvery is Poll, but also does nothing within an interval of the last check.
+func (x *Index) PollEvery(interval time.Duration) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if time.Since(x.checked) >= x.pause() {
+	if time.Since(x.checked) >= max(interval, x.pause()) {
 		x.refresh()
 	}
 }

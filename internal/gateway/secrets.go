@@ -35,3 +35,12 @@ func (b *Toolbox) Masker() *redact.Masker {
 	p := b.access.policy()
 	return b.vault.Masker(p.cfg, p.rights.CanRead)
 }
+
+// maskerAfter returns the masker for a call of the named tool that has just ended.
+func (b *Toolbox) maskerAfter(name string) *redact.Masker {
+	if f, _ := b.builtIn(name); f.Blind {
+		p := b.access.policy()
+		return b.vault.RecentMasker(p.cfg, p.rights.CanRead)
+	}
+	return b.Masker()
+}

@@ -143,7 +143,7 @@ func (b *Toolbox) Call(ctx context.Context, key, name string, args json.RawMessa
 	if !r.Refused {
 		b.options.OnCall(name, r.Failed && !r.Cancelled)
 	}
-	masker := b.Masker()
+	masker := b.maskerAfter(name)
 	b.record(r, args, masker)
 	return secrets.MaskResult(masker, r.Decoded), masker.Error(r.Err)
 }

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/dirindex"
@@ -72,9 +73,19 @@ func (v *Vault) Rescan() {
 // Masker returns a masker for the secrets as they are now. A workspace's file counts if
 // canRead, given its path from the workspace, denies it.
 func (v *Vault) Masker(cfg *config.Config, canRead func(rel string) bool) *redact.Masker {
+	return v.maskerAsOf(0, cfg, canRead)
+}
+
+// RecentMasker is Masker for text that was not read from the disk. It may lack the files of the last
+// 100 ms, so that a burst of writes does not list their folder each time.
+func (v *Vault) RecentMasker(cfg *config.Config, canRead func(rel string) bool) *redact.Masker {
+	return v.maskerAsOf(100*time.Millisecond, cfg, canRead)
+}
+
+func (v *Vault) maskerAsOf(age time.Duration, cfg *config.Config, canRead func(rel string) bool) *redact.Masker {
 	var workspaceFiles []string
 	if v.index != nil {
-		v.index.Poll()
+		v.index.PollEvery(age)
 		workspaceFiles = v.index.Files()
 	}
 	v.mu.Lock()

@@ -28,6 +28,8 @@ type Tool struct {
 type Func struct {
 	Tool
 	Kind grant.Kind // what grants it
+	// Blind tools answer with nothing that they have read from a file.
+	Blind bool
 	Call func(ctx context.Context, args json.RawMessage) (ToolResult, error)
 }
 
