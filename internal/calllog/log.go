@@ -23,7 +23,7 @@ const (
 	callOverhead = 400
 
 	// batchEvery is how long calls gather after a write. One that comes later is written at once.
-	batchEvery = 25 * time.Millisecond
+	batchEvery = 100 * time.Millisecond
 	// retryEvery is the pause after a write has failed.
 	retryEvery = time.Second
 	// closeTimeout is how long an exit waits for the disk.
