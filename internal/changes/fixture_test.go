@@ -108,11 +108,22 @@ func (l *lab) call(line string) {
 	l.sh(line)
 }
 
+// recordWrite does what a file tool does before it writes.
+func (l *lab) recordWrite(path, content string) (abort func()) {
+	l.t.Helper()
+	dir, err := l.log.dir()
+	l.check(err)
+	before, err := readVersion(filepath.Join(dir, path))
+	l.check(err)
+	abort, err = l.log.Changing(l.t.Context(), Delta{Path: path, Before: before, After: NewVersion(0o644, []byte(content))})
+	l.check(err)
+	return abort
+}
+
 // write does what a file tool does.
 func (l *lab) write(path, content string) {
 	l.t.Helper()
-	_, err := l.log.Writing(l.t.Context(), path, 0o644, []byte(content))
-	l.check(err)
+	l.recordWrite(path, content)
 	testenv.WriteFiles(l.t, l.log.Workspace, files{path: content})
 	l.check(os.Chmod(filepath.Join(l.log.Workspace, path), 0o644))
 }

@@ -2,7 +2,6 @@ package changes
 
 import (
 	"context"
-	"io/fs"
 	"path/filepath"
 	"slices"
 
@@ -22,18 +21,15 @@ type Log struct {
 // dir returns the workspace with its symlinks resolved.
 func (l Log) dir() (string, error) { return symlink.Resolve(l.Workspace) }
 
-// Writing records that the run is about to give a file this mode and content. Its
-// caller must call abort if it then does not.
-func (l Log) Writing(ctx context.Context, path string, mode fs.FileMode, data []byte) (abort func(), err error) {
-	return l.changing(ctx, path, NewVersion(mode, data))
+// Changing records that the run is about to change a file. Its caller must call abort if it then does not.
+func (l Log) Changing(ctx context.Context, d Delta) (abort func(), err error) {
+	// If this fails, the file is listed although it has not changed. Undo then leaves it alone.
+	abort = func() { _ = l.record(ctx, Delta{Path: d.Path, Before: d.After, After: d.Before}) }
+	return abort, l.record(ctx, d)
 }
 
-// Deleting is Writing for a file that is about to be deleted.
+// Deleting is Changing for a file that is about to be deleted.
 func (l Log) Deleting(ctx context.Context, path string) (abort func(), err error) {
-	return l.changing(ctx, path, Version{})
-}
-
-func (l Log) changing(ctx context.Context, path string, after Version) (abort func(), err error) {
 	dir, err := l.dir()
 	if err != nil {
 		return nil, err
@@ -42,9 +38,7 @@ func (l Log) changing(ctx context.Context, path string, after Version) (abort fu
 	if err != nil {
 		return nil, err
 	}
-	// If this fails, the file is listed although it has not changed. Undo then leaves it alone.
-	abort = func() { _ = l.record(ctx, Delta{Path: path, Before: after, After: before}) }
-	return abort, l.record(ctx, Delta{Path: path, Before: before, After: after})
+	return l.Changing(ctx, Delta{Path: path, Before: before})
 }
 
 func (l Log) record(ctx context.Context, d Delta) error {

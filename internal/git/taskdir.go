@@ -15,6 +15,7 @@ import (
 // only if they are recorded. Anywhere else its methods do nothing.
 type TaskDir struct {
 	Root     string // with its symlinks resolved; paths start here
+	Top      string // Top(Root)
 	Original string // the same folder in the user's checkout, or ""
 	// Environ is called only in a worktree, since it resolves every folder of PATH.
 	Environ func() []string
@@ -22,7 +23,7 @@ type TaskDir struct {
 
 // CheckChange refuses a change to the file at rel that the worktree's branch could not carry.
 func (d TaskDir) CheckChange(ctx context.Context, rel string) error {
-	if _, ok := d.worktreeTop(); !ok {
+	if !d.inWorktree() {
 		return nil
 	}
 	reason, err := d.whyNotCarried(ctx, rel)
@@ -75,15 +76,14 @@ func (d TaskDir) originalHas(rel string) bool {
 
 // RecordWrite makes the file at rel part of the task's work, even if git ignores it.
 func (d TaskDir) RecordWrite(rel string) error {
-	top, ok := d.worktreeTop()
-	if !ok {
+	if !d.inWorktree() {
 		return nil
 	}
-	fromTop, err := filepath.Rel(top, filepath.Join(d.Root, rel))
+	fromTop, err := filepath.Rel(d.Top, filepath.Join(d.Root, rel))
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(filepath.Join(filepath.Dir(top), writtenFile), os.O_WRONLY|os.O_APPEND, 0)
+	file, err := os.OpenFile(d.writtenPath(), os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return err
 	}
@@ -91,8 +91,7 @@ func (d TaskDir) RecordWrite(rel string) error {
 	return errors.Join(err, file.Close())
 }
 
-// worktreeTop returns the top of Root's checkout, if that is one of our worktrees.
-func (d TaskDir) worktreeTop() (top string, ok bool) {
-	top = Top(d.Root)
-	return top, top != "" && exists(filepath.Join(filepath.Dir(top), writtenFile))
-}
+// inWorktree reports whether Root's checkout is one of our worktrees.
+func (d TaskDir) inWorktree() bool { return d.Top != "" && exists(d.writtenPath()) }
+
+func (d TaskDir) writtenPath() string { return filepath.Join(filepath.Dir(d.Top), writtenFile) }

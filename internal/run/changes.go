@@ -3,7 +3,6 @@ package run
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"mcp-agent-proxy/internal/changes"
 	"mcp-agent-proxy/internal/config"
 	"mcp-agent-proxy/internal/grant"
+	"mcp-agent-proxy/internal/workspace"
 )
 
 // changeWatchers gives the runs beneath one top-level run the same Watcher, so that
@@ -132,8 +132,12 @@ type writeLog struct {
 	ctx context.Context
 }
 
-func (w writeLog) Writing(rel string, mode fs.FileMode, data []byte) (abort func(), err error) {
-	return w.record(func(ctx context.Context) (func(), error) { return w.log.Writing(ctx, rel, mode, data) })
+func (w writeLog) Writing(rel string, before, after *workspace.Content) (abort func(), err error) {
+	delta := changes.Delta{Path: rel, After: changes.NewVersion(after.Mode, after.Data)}
+	if before != nil {
+		delta.Before = changes.NewVersion(before.Mode, before.Data)
+	}
+	return w.record(func(ctx context.Context) (func(), error) { return w.log.Changing(ctx, delta) })
 }
 
 func (w writeLog) Deleting(rel string) (abort func(), err error) {

@@ -30,7 +30,7 @@ type Func struct {
 	Kind grant.Kind // what grants it
 	// Blind tools answer with nothing that they have read from a file.
 	Blind bool
-	Call func(ctx context.Context, args json.RawMessage) (ToolResult, error)
+	Call  func(ctx context.Context, args json.RawMessage) (ToolResult, error)
 }
 
 type callKey struct{}

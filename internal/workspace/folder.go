@@ -33,8 +33,15 @@ type Rights interface {
 // A WriteLog is told of each change that a file tool is about to make. After an error
 // the tool makes none. If it makes none for another reason, it calls abort.
 type WriteLog interface {
-	Writing(rel string, mode fs.FileMode, data []byte) (abort func(), err error)
+	// Writing has no before for a new file.
+	Writing(rel string, before, after *Content) (abort func(), err error)
 	Deleting(rel string) (abort func(), err error)
+}
+
+// A Content is one state of a file.
+type Content struct {
+	Mode fs.FileMode
+	Data []byte
 }
 
 // A Folder is where one task works, and what it may do there.

@@ -36,7 +36,7 @@ func (v *view) gitEnviron() []string {
 
 // taskDir knows which changes a worktree's branch can carry, if Root is in one.
 func (v *view) taskDir() git.TaskDir {
-	dir := git.TaskDir{Root: v.dir, Environ: v.gitEnviron}
+	dir := git.TaskDir{Root: v.dir, Top: v.top, Environ: v.gitEnviron}
 	if v.folder.Original != v.folder.Root {
 		dir.Original = v.folder.Original
 	}

@@ -25,6 +25,7 @@ type original struct {
 	doc     document
 	version string
 	info    fs.FileInfo // nil if there is no such file
+	content *Content    // likewise
 }
 
 // change checks that the task may change a file, and calls do with the file as it
@@ -73,7 +74,7 @@ func (v *view) load(rel string) (original, error) {
 		return original{}, errTooLargeToEdit
 	}
 	doc, err := parseDocument(data)
-	return original{rel, doc, versionOf(data), info}, err
+	return original{rel, doc, versionOf(data), info, &Content{info.Mode(), data}}, err
 }
 
 // save replaces a file in one step, keeping its encoding and mode, and returns its new version.
@@ -109,7 +110,7 @@ func (v *view) replace(old original, temp string, data []byte) error {
 		if err != nil {
 			return err
 		}
-		abort, err = v.folder.Writes.Writing(old.rel, info.Mode(), data)
+		abort, err = v.folder.Writes.Writing(old.rel, old.content, &Content{info.Mode(), data})
 		if err != nil {
 			return err
 		}

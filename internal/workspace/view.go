@@ -19,6 +19,7 @@ type view struct {
 	reads     reads
 	root      *os.Root
 	dir       string   // Root, with its symlinks resolved
+	top       string   // of the checkout that holds dir, or ""
 	protected []string // Protected and the checkout's git folder, resolved too
 	// forProgram is set if another program will open the names as they are given.
 	forProgram bool
@@ -33,8 +34,8 @@ func (f Folder) judge() *view {
 	}
 	v.dir = realPath(f.Root)
 	v.protected = f.ownFiles(v.dir)
-	if top := git.Top(v.dir); top != "" {
-		v.protected = append(v.protected, realPath(git.Dir(top)))
+	if v.top = git.Top(v.dir); v.top != "" {
+		v.protected = append(v.protected, realPath(git.Dir(v.top)))
 	}
 	return v
 }
