@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"os/signal"
-	"sync"
 	"syscall"
 
 	"mcp-agent-proxy/internal/app"
@@ -24,12 +23,8 @@ func (c *cli) withApp(do func(*app.App) error) error {
 	return cmp.Or(err, closeErr)
 }
 
-// ballast lets a small heap grow by this much between collections, where Go would collect every 4 MB.
-// A higher GOGC would do that too, but would also multiply a large heap. It is never touched, so it takes no memory.
-var ballast = sync.OnceValue(func() []byte { return make([]byte, 16<<20) })
-
 func openApp(options app.Options) (*app.App, error) {
-	ballast()
+	paceCollector()
 	return app.Open(options)
 }
 
