@@ -64,24 +64,26 @@ func render(r *report.Report, offset int) (reply, error) {
 	if offset > 0 {
 		shorten(r, 0)
 	}
+	clipped := fmt.Sprintf("this result is clipped at byte %d of %d", end, len(whole))
 	if end == len(answer) {
 		end += len(listsFollow)
+		clipped = "the lists here are shortened"
 	}
 
 	if p.Next = nextCall(r); end < len(whole) {
-		p.NextOffset, p.Next = &end, nextPage(r.RunID, withSteps, end, len(whole))
+		p.NextOffset, p.Next = &end, nextPage(r.RunID, withSteps, end)+"; "+clipped
 	} else if stepsFollow {
 		p.continueInSteps(1, 0)
 	}
 	return reply{text: paragraphs(shown, listsOf(r), p.footer()), data: p, isError: r.Status.IsError()}, nil
 }
 
-func nextPage(id string, withSteps bool, offset, total int) string {
+func nextPage(id string, withSteps bool, offset int) string {
 	steps := ""
 	if withSteps {
 		steps = `, "steps": true`
 	}
-	return fmt.Sprintf(`get_run {"run_id": %q%s, "offset": %d} reads on; this result is clipped at byte %d of %d`, id, steps, offset, offset, total)
+	return fmt.Sprintf(`get_run {"run_id": %q%s, "offset": %d} reads on`, id, steps, offset)
 }
 
 // pageEnd returns where the part of text ends that begins at from, and takes at most room bytes in JSON.

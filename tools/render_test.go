@@ -97,6 +97,9 @@ func TestShortResultKeepsItsType(t *testing.T) {
 	if p := answer.data.(page); err != nil || string(p.Result) != `{"n":9223372036854775807}` || p.NextOffset == nil {
 		t.Errorf("beside a long log, the page is %.200s, %v", task.Encode(p), err)
 	}
+	if !strings.Contains(answer.text, "reads on; the lists here are shortened") {
+		t.Errorf("the page does not say what it lacks: %s", answer.data.(page).Next)
+	}
 }
 
 func TestOffsetPastTheEnd(t *testing.T) {
