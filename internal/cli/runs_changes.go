@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -169,7 +170,10 @@ func describeChanges(verb string, files []task.Change) string {
 	const most = 100
 	lines := []string{verb + " " + task.Count(len(files), "file") + ":"}
 	for _, file := range files[:min(len(files), most)] {
-		lines = append(lines, oneLine(file.String(), 500))
+		if oneLine(file.Path, len(file.Path)) != file.Path { // or it would read as another file's
+			file.Path = strconv.Quote(file.Path)
+		}
+		lines = append(lines, file.String())
 	}
 	if len(files) > most {
 		lines = append(lines, fmt.Sprintf("and %d more, which --json lists", len(files)-most))
