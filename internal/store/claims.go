@@ -26,7 +26,7 @@ func scanClaim(row scanner) (c claim, err error) {
 // is the latest such run: waiting for that one wakes a queue one run at a time.
 func (s *Store) Blocker(ctx context.Context, id string) (string, error) {
 	var latest claim
-	err := s.lookUp(ctx, func(ctx context.Context, q querier) error {
+	err := s.read(ctx, func(ctx context.Context, q querier) error {
 		own, err := collect(ctx, q, scanClaim, selectClaim+`run = $1 ORDER BY ticket`, id)
 		if err != nil {
 			return err
