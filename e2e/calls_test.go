@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -173,4 +174,26 @@ func TestCallsWorkWithoutALog(t *testing.T) {
 	editor.Process.WaitLog("missing from the call log")
 	os.Remove(obstacle)
 	testenv.Eventually(t, "the count of drops", func() bool { return strings.Contains(s.Run("calls").Stderr, "dropped 1 call ") })
+}
+
+func TestCallsHideANewFilesSecretInWhatARunWrites(t *testing.T) {
+	t.Parallel()
+	const secret = "Zq8xT2mV9kLp4Rw7Yb3N"
+	var workspace atomic.Pointer[string]
+	model := modeltest.Start(t, func(r *modeltest.Request) modeltest.Reply {
+		switch r.Turn {
+		case 1:
+			return modeltest.Use("write_file", harness.M{"path": "app/first.txt", "content": "x"})
+		case 2:
+			if err := os.WriteFile(filepath.Join(*workspace.Load(), "app", ".env"), []byte("API_TOKEN="+secret), 0o600); err != nil {
+				t.Error(err)
+			}
+			return modeltest.Use("write_file", harness.M{"path": "second.txt", "content": "it is " + secret})
+		}
+		return modeltest.Say("done")
+	})
+	s := harness.New(t, model.Config(modeltest.Anthropic, harness.M{"runs": harness.M{"writeRoots": []string{"."}}}))
+	workspace.Store(&s.Workspace)
+	s.MustRun("agent", "go", "--write-roots", ".")
+	testenv.Mentions(t, callLogText(t, s), "second.txt", "it is [redacted", "!"+secret)
 }

@@ -35,7 +35,7 @@ type call struct {
 	line
 	client gateway.Client
 	cfg    *config.Config
-	masker *redact.Masker // its run's, or nil
+	masker func() *redact.Masker // its run's, or nil
 }
 
 // A Log records calls. It is safe for concurrent use.

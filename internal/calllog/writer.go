@@ -60,7 +60,11 @@ func (w *writer) encode(calls []call) (count int, oldest time.Time) {
 		if c.Time.Before(oldest) {
 			oldest = c.Time
 		}
-		w.mask(c, mask{known: known, run: c.masker, names: w.names})
+		m := mask{known: known, names: w.names}
+		if c.masker != nil {
+			m.run = c.masker()
+		}
+		w.mask(c, m)
 		w.lines = appendLine(w.lines, &c.line)
 	}
 	return count, oldest

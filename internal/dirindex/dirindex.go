@@ -23,13 +23,11 @@ const (
 	MaxNames   = 1_000_000
 )
 
-// Poll checks a small tree every time. To stay at a few percent of a core, it waits pausePerFolder for
-// each folder past smallTree, or pausePerName for each name past fewNames that it last had to list.
+// Poll checks a tree of up to smallTree folders every time. A larger one waits
+// pausePerFolder for each further folder, which keeps polling below one percent of a core.
 const (
 	smallTree      = 32
 	pausePerFolder = time.Millisecond
-	fewNames       = 1000
-	pausePerName   = 20 * time.Microsecond
 )
 
 var skipped = []string{".git", "node_modules", ".venv", "__pycache__"}
@@ -44,8 +42,8 @@ type Index struct {
 	holders map[string][]*folder // by the folded name of an entry
 	names   int
 	files   []string // the wanted ones; replaced, never changed
-	checked time.Time
-	listed  int // how many names that check read
+	// began and ended are of the last check.
+	began, ended time.Time
 }
 
 type folder struct {
@@ -86,23 +84,18 @@ func (x *Index) Refresh() {
 	x.refresh()
 }
 
-// Poll is Refresh, but does nothing if the tree is large and was checked a moment ago.
-func (x *Index) Poll() { x.PollEvery(0) }
-
-// PollEvery is Poll, but also does nothing within an interval of the last check.
-func (x *Index) PollEvery(interval time.Duration) {
+// Poll is Refresh, but does nothing if the tree was checked since a time, or is large and was checked a moment ago.
+func (x *Index) Poll(since time.Time) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if time.Since(x.checked) >= max(interval, x.pause()) {
+	pause := time.Duration(len(x.folders)-smallTree) * pausePerFolder
+	if !x.began.After(since) && time.Since(x.ended) >= pause {
 		x.refresh()
 	}
 }
 
-func (x *Index) pause() time.Duration {
-	return max(time.Duration(len(x.folders)-smallTree)*pausePerFolder, time.Duration(x.listed-fewNames)*pausePerName)
-}
-
 func (x *Index) refresh() {
+	x.began = time.Now()
 	var queue []string
 	if x.folders["."] == nil {
 		queue = append(queue, ".")
@@ -113,7 +106,6 @@ func (x *Index) refresh() {
 		}
 	}
 	changed := len(queue) > 0
-	x.listed = 0
 	for len(queue) > 0 {
 		queue = append(queue[1:], x.read(queue[0])...)
 	}
@@ -124,7 +116,7 @@ func (x *Index) refresh() {
 		}
 		slices.Sort(x.files)
 	}
-	x.checked = time.Now()
+	x.ended = time.Now()
 }
 
 // read lists a folder, and returns the folders in it that the index lacks.
@@ -137,9 +129,8 @@ func (x *Index) read(rel string) (unknown []string) {
 		f = &folder{path: filepath.Join(x.root, rel)}
 		x.folders[rel] = f
 	}
-	f.stamp = StampOf(f.path)        // first, so that a change during the listing shows next time
+	f.stamp = f.stamp.Renew(f.path)  // first, so that a change during the listing shows next time
 	entries, _ := os.ReadDir(f.path) // what we cannot list, no server of this user can
-	x.listed += len(entries)
 	names := make([]string, 0, len(entries))
 	f.files = nil
 	for _, entry := range entries {

@@ -5,9 +5,10 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
+
+	"mcp-agent-proxy/internal/testenv"
 )
 
 func TestIndexFollowsTheTree(t *testing.T) {
@@ -25,7 +26,7 @@ func TestIndexFollowsTheTree(t *testing.T) {
 	x := New(root, func(rel string) bool { return path.Base(rel) == ".env" })
 	want := func(files ...string) {
 		t.Helper()
-		x.Poll()
+		x.Poll(time.Now())
 		if !slices.Equal(x.Files(), files) {
 			t.Errorf("got %q, want %q", x.Files(), files)
 		}
@@ -49,49 +50,48 @@ func TestIndexFollowsTheTree(t *testing.T) {
 	want("a/b/.env")
 }
 
-func TestOnlyALargeFolderThatChangesDelaysAPoll(t *testing.T) {
+func TestAPollIsSparedOnlyByALaterCheck(t *testing.T) {
 	root := t.TempDir()
-	x := New(root, func(string) bool { return false })
-	for i := range fewNames + 1 {
-		if i == fewNames {
-			if x.Refresh(); x.pause() > 0 {
-				t.Errorf("%d names delay a poll by %v", i, x.pause())
-			}
-		}
-		if err := os.WriteFile(filepath.Join(root, strconv.Itoa(i)), nil, 0o644); err != nil {
-			t.Fatal(err)
-		}
+	x := New(root, func(string) bool { return true })
+	earlier := time.Now().Add(-time.Second)
+	x.Refresh()
+	testenv.WriteFiles(t, root, map[string]string{"a": ""})
+	if x.Poll(earlier); len(x.Files()) != 0 {
+		t.Error("the tree was checked again for an earlier time")
 	}
-	if x.Refresh(); x.pause() != pausePerName {
-		t.Errorf("one name more delays a poll by %v", x.pause())
-	}
-
-	if err := os.Chtimes(root, time.Time{}, time.Now().Add(-time.Minute)); err != nil {
-		t.Fatal(err)
-	}
-	x.Refresh() // sees the new time
-	if x.Refresh(); x.pause() > 0 {
-		t.Errorf("a folder at rest delays a poll by %v", x.pause())
+	if x.Poll(time.Now()); len(x.Files()) != 1 {
+		t.Error("the new file is missing")
 	}
 }
 
-func TestAChangeWithinOneTickOfTheClockIsSeen(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "a")
-	if err := os.WriteFile(path, nil, 0o644); err != nil {
-		t.Fatal(err)
-	}
-	// A time in the future is as near as one in the past, and a slow test only comes nearer to it.
-	second := time.Now().Add(time.Second).Truncate(time.Second)
-	for modified, want := range map[time.Time]bool{
-		second:                   true, // as FAT gives it
-		second.Add(-time.Minute): false,
-		time.Now().Add(-time.Second).Truncate(time.Second).Add(time.Millisecond): false,
+func TestAFileIsReadAgainUntilItsClockHasTicked(t *testing.T) {
+	dir := t.TempDir()
+	testenv.WriteFiles(t, dir, map[string]string{"a": ""})
+	path := filepath.Join(dir, "a")
+	// The file's clock is ahead of ours, so a slow test only comes nearer to its time.
+	ahead := time.Now().Add(coarseTick).Truncate(time.Second)
+	fine := ahead.Add(-time.Millisecond)
+	for _, c := range []struct {
+		name     string
+		modified time.Time
+		watched  time.Duration
+		want     bool
+	}{
+		{"just seen", fine, 0, true},
+		{"seen a fine tick ago", fine, 2 * fineTick, false},
+		{"the same on FAT", ahead, 2 * fineTick, true},
+		{"old", ahead.Add(-time.Minute), 0, false},
 	} {
-		if err := os.Chtimes(path, time.Time{}, modified); err != nil {
+		if err := os.Chtimes(path, time.Time{}, c.modified); err != nil {
 			t.Fatal(err)
 		}
-		if got := StampOf(path).Changed(path); got != want {
-			t.Errorf("a file of %v must be read again: %v, want %v", modified, got, want)
+		stamp := Stamp{}.Renew(path)
+		if c.watched > 0 {
+			stamp.since = stamp.since.Add(-c.watched)
+			stamp = stamp.Renew(path)
+		}
+		if got := stamp.Changed(path); got != c.want {
+			t.Errorf("%s: must be read again: %v, want %v", c.name, got, c.want)
 		}
 	}
 }

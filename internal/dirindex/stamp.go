@@ -6,31 +6,36 @@ import (
 	"time"
 )
 
-// clockTick returns the most by which the clock of a file system that gave t may step.
-// FAT's takes 2 s. Those that have fractions of a second take 16 ms or less.
-func clockTick(t time.Time) time.Duration {
-	if t.Nanosecond() == 0 {
-		return 2 * time.Second
-	}
-	return 100 * time.Millisecond
-}
+// A file system's clock moves in steps: of 2 s on FAT, and of well under fineTick where times have fractions of a second.
+const (
+	coarseTick = 2 * time.Second
+	fineTick   = 100 * time.Millisecond
+)
 
 // A Stamp tells whether a file or folder may have changed since it was taken.
 // The zero Stamp is that of a missing file.
 type Stamp struct {
-	info fs.FileInfo
+	info  fs.FileInfo
+	since time.Time // when the file was first seen like this
 	// recent marks a file that had only just changed. Another change in the same
 	// tick of the clock would leave its time as it is.
 	recent bool
 }
 
-// StampOf takes the stamp of path. Take it before reading the file.
-func StampOf(path string) Stamp {
+// Renew takes the next stamp of path. Take it before reading the file.
+func (s Stamp) Renew(path string) Stamp {
 	info, err := os.Stat(path)
 	if err != nil {
 		return Stamp{}
 	}
-	return Stamp{info, time.Since(info.ModTime()).Abs() < clockTick(info.ModTime())}
+	next := Stamp{info: info, since: time.Now()}
+	if s.matches(info) {
+		next.since = s.since
+	}
+	// A server's clock may differ from ours by more than fineTick, so only our own shows that one has passed.
+	tickHasPassed := info.ModTime().Nanosecond() != 0 && time.Since(next.since) > fineTick
+	next.recent = time.Since(info.ModTime()).Abs() < coarseTick && !tickHasPassed
+	return next
 }
 
 // Changed reports whether path must be read again.
@@ -39,10 +44,14 @@ func (s Stamp) Changed(path string) bool {
 		return true
 	}
 	now, err := os.Stat(path)
-	if err != nil || !s.exists() {
-		return (err == nil) != s.exists()
+	if err != nil {
+		return s.exists()
 	}
-	return !os.SameFile(s.info, now) || !now.ModTime().Equal(s.info.ModTime()) || now.Size() != s.info.Size()
+	return !s.matches(now)
+}
+
+func (s Stamp) matches(now fs.FileInfo) bool {
+	return s.exists() && os.SameFile(s.info, now) && now.ModTime().Equal(s.info.ModTime()) && now.Size() == s.info.Size()
 }
 
 // IsRegular reports whether the stamp is of a regular file. Reading a pipe could block for good.

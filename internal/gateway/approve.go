@@ -113,7 +113,7 @@ func (b *Toolbox) Approve(ctx context.Context, key, name string, args json.RawMe
 	masker := b.Masker()
 	if ctx.Err() == nil { // otherwise a resume takes the call up again
 		r.Failed = true
-		b.record(r, args, masker)
+		b.record(r, args, fixed(masker))
 	}
 	return masker.Error(r.Err)
 }

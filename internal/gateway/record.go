@@ -29,7 +29,8 @@ type Record struct {
 	// For a client's call to our own tools, they are the run that it was about.
 	Runs   []string
 	Config *config.Config // that it was judged by
-	Masker *redact.Masker // a run's; nil for a client
+	// Masker returns a run's masker, and may read the disk for it. It is nil for a client.
+	Masker func() *redact.Masker
 
 	Arguments json.RawMessage // may be cut short, as by Head
 	Err       error

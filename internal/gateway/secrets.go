@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"sync"
+	"time"
 
 	"mcp-agent-proxy/internal/redact"
 	"mcp-agent-proxy/internal/secrets"
@@ -36,11 +37,18 @@ func (b *Toolbox) Masker() *redact.Masker {
 	return b.vault.Masker(p.cfg, p.rights.CanRead)
 }
 
-// maskerAfter returns the masker for a call of the named tool that has just ended.
-func (b *Toolbox) maskerAfter(name string) *redact.Masker {
-	if f, _ := b.builtIn(name); f.Blind {
-		p := b.access.policy()
-		return b.vault.RecentMasker(p.cfg, p.rights.CanRead)
+// maskersAfter returns the maskers for the result and the Record of a call of the named tool, which has just ended.
+func (b *Toolbox) maskersAfter(name string) (result *redact.Masker, record func() *redact.Masker) {
+	if f, _ := b.builtIn(name); !f.QuotesNoFile {
+		masker := b.Masker()
+		return masker, fixed(masker)
 	}
-	return b.Masker()
+	// Only the arguments could hold a new file's secret. The log asks later, so a burst of writes shares one search.
+	p, ended := b.access.policy(), time.Now()
+	asOf := func(t time.Time) *redact.Masker { return b.vault.MaskerAsOf(t, p.cfg, p.rights.CanRead) }
+	return asOf(time.Time{}), func() *redact.Masker { return asOf(ended) }
+}
+
+func fixed(masker *redact.Masker) func() *redact.Masker {
+	return func() *redact.Masker { return masker }
 }

@@ -143,8 +143,8 @@ func (b *Toolbox) Call(ctx context.Context, key, name string, args json.RawMessa
 	if !r.Refused {
 		b.options.OnCall(name, r.Failed && !r.Cancelled)
 	}
-	masker := b.maskerAfter(name)
-	b.record(r, args, masker)
+	masker, forRecord := b.maskersAfter(name)
+	b.record(r, args, forRecord)
 	return secrets.MaskResult(masker, r.Decoded), masker.Error(r.Err)
 }
 
@@ -154,10 +154,10 @@ func (b *Toolbox) Refused(name string, args json.RawMessage, why string) {
 	if served, ok := b.servers.Current().Tool(name); ok {
 		r.Server = served.Server
 	}
-	b.record(r, args, b.Masker())
+	b.record(r, args, fixed(b.Masker()))
 }
 
-func (b *Toolbox) record(r Record, args json.RawMessage, masker *redact.Masker) {
+func (b *Toolbox) record(r Record, args json.RawMessage, masker func() *redact.Masker) {
 	r.Client = Client{Token: b.options.Owner, Name: "run"}
 	r.Runs = b.options.Runs
 	r.Config = b.access.config.Load()

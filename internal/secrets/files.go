@@ -32,7 +32,7 @@ func (f *file) update(path string, read func(text string, into *redact.Set)) {
 	if !f.stamp.Changed(path) {
 		return
 	}
-	f.stamp = dirindex.StampOf(path)
+	f.stamp = f.stamp.Renew(path)
 	if !f.stamp.IsRegular() {
 		return
 	}

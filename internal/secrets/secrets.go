@@ -4,7 +4,7 @@
 // It is the second line behind pathguard, whose check on arguments can never be
 // complete. We know the secrets of the config, the generated token, the OAuth
 // logins, and those in the workspace's denied env and key files. The files are checked at
-// each call, and a value stays masked after it has been changed or removed.
+// each call that could show them, and a value stays masked after it has been changed or removed.
 package secrets
 
 import (
@@ -58,7 +58,7 @@ func (v *Vault) Holders() func(name string) []string {
 	if v.index == nil {
 		return nil
 	}
-	v.index.Poll()
+	v.index.Poll(time.Now())
 	return v.index.Holders
 }
 
@@ -73,19 +73,14 @@ func (v *Vault) Rescan() {
 // Masker returns a masker for the secrets as they are now. A workspace's file counts if
 // canRead, given its path from the workspace, denies it.
 func (v *Vault) Masker(cfg *config.Config, canRead func(rel string) bool) *redact.Masker {
-	return v.maskerAsOf(0, cfg, canRead)
+	return v.MaskerAsOf(time.Now(), cfg, canRead)
 }
 
-// RecentMasker is Masker for text that was not read from the disk. It may lack the files of the last
-// 100 ms, so that a burst of writes does not list their folder each time.
-func (v *Vault) RecentMasker(cfg *config.Config, canRead func(rel string) bool) *redact.Masker {
-	return v.maskerAsOf(100*time.Millisecond, cfg, canRead)
-}
-
-func (v *Vault) maskerAsOf(age time.Duration, cfg *config.Config, canRead func(rel string) bool) *redact.Masker {
+// MaskerAsOf is Masker, but may lack the files that have appeared since a time. So it may spare the search for them.
+func (v *Vault) MaskerAsOf(t time.Time, cfg *config.Config, canRead func(rel string) bool) *redact.Masker {
 	var workspaceFiles []string
 	if v.index != nil {
-		v.index.PollEvery(age)
+		v.index.Poll(t)
 		workspaceFiles = v.index.Files()
 	}
 	v.mu.Lock()
@@ -109,7 +104,7 @@ func (v *Vault) LogMasker(cfg *config.Config) *redact.Masker {
 	defer v.mu.Unlock()
 	v.trackOwn(cfg)
 	if v.listed.Changed(cfg.Workspace) {
-		v.listed, v.topFiles = dirindex.StampOf(cfg.Workspace), nil
+		v.listed, v.topFiles = v.listed.Renew(cfg.Workspace), nil
 		files, _ := os.ReadDir(cfg.Workspace) // there may be no workspace
 		for _, file := range files {
 			if isEnvFile(file.Name()) && !(grant.Grant{}).CanRead(file.Name()) {

@@ -28,9 +28,9 @@ type Tool struct {
 type Func struct {
 	Tool
 	Kind grant.Kind // what grants it
-	// Blind tools answer with nothing that they have read from a file.
-	Blind bool
-	Call  func(ctx context.Context, args json.RawMessage) (ToolResult, error)
+	// QuotesNoFile is set if no answer of the tool holds anything that it has read from a file.
+	QuotesNoFile bool
+	Call         func(ctx context.Context, args json.RawMessage) (ToolResult, error)
 }
 
 type callKey struct{}

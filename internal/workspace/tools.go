@@ -39,7 +39,7 @@ func (f Folder) WriteTools() []task.Func {
 	}
 	for i := range tools {
 		tools[i].Kind = grant.Writer
-		tools[i].Blind = tools[i].Name != "edit_file" // which shows the lines around its change
+		tools[i].QuotesNoFile = tools[i].Name == "write_file" || tools[i].Name == "delete_file"
 	}
 	return tools
 }
