@@ -33,7 +33,7 @@ type Rights interface {
 // A WriteLog is told of each change that a file tool is about to make. After an error
 // the tool makes none. If it makes none for another reason, it calls abort.
 type WriteLog interface {
-	// Writing has no before for a new file.
+	// For a new file, before is nil.
 	Writing(rel string, before, after *Content) (abort func(), err error)
 	Deleting(rel string) (abort func(), err error)
 }

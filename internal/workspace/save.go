@@ -158,11 +158,12 @@ func writeNew(root *os.Root, name string, data []byte, like fs.FileInfo) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-// isUntouched reports whether no other program has saved the file since it was loaded.
+// isUntouched reports whether no other program has saved the file, or changed its mode, since it was loaded.
 func (o original) isUntouched(root *os.Root) bool {
 	now, err := root.Stat(o.rel)
 	if o.info == nil {
 		return errors.Is(err, fs.ErrNotExist)
 	}
-	return err == nil && os.SameFile(now, o.info) && now.Size() == o.info.Size() && now.ModTime().Equal(o.info.ModTime())
+	return err == nil && os.SameFile(now, o.info) && now.Mode() == o.info.Mode() &&
+		now.Size() == o.info.Size() && now.ModTime().Equal(o.info.ModTime())
 }
