@@ -317,3 +317,18 @@ func TestWorkflowResultInPages(t *testing.T) {
 		t.Errorf("the pages add up to %d bytes: %.300s", len(whole), lists)
 	}
 }
+
+func TestWorkflowAtAStepHasTheUsageOfItsFinishedTasks(t *testing.T) {
+	t.Parallel()
+	model := modeltest.Start(t, func(*modeltest.Request) modeltest.Reply {
+		return modeltest.Reply{Text: "done", Usage: &modeltest.Usage{Input: 100, Output: 10}}
+	})
+	s := harness.New(t, model.Config(modeltest.Anthropic, nil))
+	id := s.Connect().Finish("run_workflow", harness.M{"script": `for (const job of ["a", "b", "c"]) await agent(job)`}).Get("run_id").Str
+	for step := int64(1); step <= 3; step++ {
+		usage := gjson.Get(s.MustRun("runs", "show", id, "--step", fmt.Sprint(step), "--json"), "usage")
+		if usage.Get("input_tokens").Int() != 100*step || usage.Get("output_tokens").Int() != 10*step {
+			t.Errorf("after step %d: %s", step, usage.Raw)
+		}
+	}
+}

@@ -99,9 +99,9 @@ type Entry struct {
 	Kind string
 	Data json.RawMessage
 
-	// The fields below instruct the write; they are not read back.
+	// The fields below instruct the write. An entry that is read back does not have them.
 
-	// Usage, if set, is what the entry's model call used. It settles the run's open budget reservation in the same write.
+	// Usage, if set, is what the entry's model call or task used. It settles the run's open budget reservation in the same write.
 	Usage *Usage
 	// Settled says that the budget has been charged with Usage already.
 	Settled bool

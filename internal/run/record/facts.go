@@ -10,7 +10,7 @@ const factsKind = "run.facts"
 
 // Facts are small changes to a run, which are journalled along with its next entry.
 type Facts struct {
-	Usage        task.Usage        `json:"usage,omitzero"` // that no entry carries, such as a delegate's
+	Usage        task.Usage        `json:"usage,omitzero"` // that no entry carries: a delegate's or, before store format 11, any call's
 	MemoryHits   int               `json:"memory_hits,omitempty"`
 	GraphLookups int               `json:"graph_lookups,omitempty"`
 	Seen         map[string]string `json:"seen,omitempty"` // file → the state in which the run last saw it

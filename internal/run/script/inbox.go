@@ -37,6 +37,7 @@ func (b *inbox) post(o outcomeRecord, end task.Completion, events ...task.Event)
 	}
 	e := entry(outcomeKind, o)
 	e.Step = true
+	e.Usage, e.Settled = o.used, true
 	_ = b.journal.Write(e)
 	for _, event := range events {
 		b.announce(event)

@@ -75,7 +75,8 @@ type outcomeRecord struct {
 	Branch    *task.Branch `json:"branch,omitempty"`
 	Exhausted bool         `json:"exhausted,omitempty"` // the task found the run's own budget spent
 
-	holdsCall bool // it counts against maxLiveCalls until the script takes it
+	holdsCall bool        // it counts against maxLiveCalls until the script takes it
+	used      *task.Usage // by a task that has just run, which has charged the budget itself
 }
 
 // A request is one thing that the script asked for.

@@ -138,7 +138,7 @@ func (tr *taskRunner) run(ctx context.Context, t *queuedTask) {
 	if ctx.Err() != nil || res.Status == task.Interrupted {
 		return // the child's own record tells a resume how far it got
 	}
-	tr.post(t, res, outcomeRecord{MS: time.Since(began).Milliseconds()})
+	tr.post(t, res, outcomeRecord{MS: time.Since(began).Milliseconds(), used: new(res.Work.Usage)})
 	tr.dispatch(tr.queue.release(t)...)
 }
 

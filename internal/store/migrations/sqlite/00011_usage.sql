@@ -1,6 +1,6 @@
 -- +goose Up
 
--- What the model call of an entry used, in the units of the same columns of runs. They are NULL for any other entry.
+-- What the model call or task of an entry used, in the units of the same columns of runs. They are NULL for any other entry.
 ALTER TABLE journal ADD COLUMN input_tokens BIGINT;
 ALTER TABLE journal ADD COLUMN output_tokens BIGINT;
 ALTER TABLE journal ADD COLUMN cached_tokens BIGINT;
