@@ -96,7 +96,7 @@ func (table EditTable) Since(ctx context.Context, workspace string, since time.T
 
 // Contents returns the contents of an edit.
 func (table EditTable) Contents(ctx context.Context, seq int64) (c EditContents, err error) {
-	err = table.store.lookUp(ctx, func(ctx context.Context, q querier) error {
+	err = table.store.read(ctx, func(ctx context.Context, q querier) error {
 		return q.QueryRowContext(ctx, `SELECT before_data, after_data FROM edits WHERE seq = $1`, seq).Scan(&c.Before, &c.After)
 	})
 	return c, notFound(err)

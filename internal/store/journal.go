@@ -25,6 +25,8 @@ type runState struct {
 	reserved reservation
 }
 
+var errUnexpectedState = errors.New("the run is not in the expected state")
+
 // Entries returns the journal's length. It must not overlap an Append.
 func (f *Fence) Entries() int { return f.known.entries }
 
@@ -47,7 +49,7 @@ func (s *Store) Append(ctx context.Context, f *Fence, active time.Duration, entr
 	var after runState
 	err := s.write(ctx, options, func(ctx context.Context, q querier) (err error) {
 		after, err = f.appendTo(ctx, q, f.known, active, entries)
-		if !errors.Is(err, ErrFenced) {
+		if !errors.Is(err, errUnexpectedState) {
 			return err
 		}
 		// The fence may still hold, if a message has come or the answer to a write was lost.
@@ -68,7 +70,8 @@ func (s *Store) Append(ctx context.Context, f *Fence, active time.Duration, entr
 	return err
 }
 
-// appendTo appends entries to a run that is in the state before. If it is not, or f is stale, it changes nothing and returns ErrFenced.
+// appendTo appends entries to a run that is in the state before. If it is not, or f is stale,
+// it changes nothing and returns errUnexpectedState.
 func (f *Fence) appendTo(ctx context.Context, q querier, before runState, active time.Duration, entries []task.Entry) (after runState, err error) {
 	var (
 		steps    int
@@ -95,7 +98,7 @@ func (f *Fence) appendTo(ctx context.Context, q querier, before runState, active
 		after.entries, after.unread, steps, active.Milliseconds(),
 		id, f.epoch, before.entries, before.unread, reserved.input, reserved.output, int64(reserved.cost))
 	if !matched {
-		return after, cmp.Or(err, ErrFenced)
+		return after, cmp.Or(err, errUnexpectedState)
 	}
 	if err := insertEntries(ctx, q, id, before.entries, entries); err != nil || !hasUsage {
 		return after, err

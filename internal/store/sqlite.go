@@ -63,7 +63,7 @@ func (db *sqlite) read(ctx context.Context, do queryFunc) error {
 	})
 }
 
-// lookUp borrows the writer's connection if that is idle. Any other drops its cache of pages at each commit.
+// lookUp borrows the writer's connection if that is idle. Any other connection drops its cache of pages at each commit.
 func (db *sqlite) lookUp(ctx context.Context, do queryFunc) error {
 	if db.readOnly {
 		return db.read(ctx, do)

@@ -58,7 +58,7 @@ const (
 // A database is what differs between SQLite and PostgreSQL.
 type database interface {
 	read(context.Context, queryFunc) error
-	// lookUp is read for a row or two, found by their key.
+	// lookUp is read for one row that an index finds. Writes may wait for it.
 	lookUp(context.Context, queryFunc) error
 	write(context.Context, txOptions, queryFunc) error
 	// usable fails if the database must be opened again before such an access.
