@@ -27,7 +27,7 @@ func callsCommand(c *cli) *cobra.Command {
 		Short: "Show the tool calls of editors, the terminal and runs",
 		Long: `Show the latest tool calls of editors, the terminal and runs, refused ones too.
 
-A call appears when it ends. Its arguments are clipped, and secrets are masked.
+A call appears a moment after it ends. Its arguments are clipped, and secrets are masked.
 The config's "calls" says how long calls are kept, and whether with their results.
 --json prints an array or, with --follow, one object a line.`,
 		Example: `  mcp-agent-proxy calls --follow
