@@ -7,7 +7,7 @@ export CGO_ENABLED = 0
 TEST = go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -count=1 -parallel 8 -timeout 20m -vet=off
 PKGS = ./...
 
-.PHONY: build test test-cluster test-clients test-servers test-windows race lint lint-js bench bench-page bench-changes bench-commands bench-calls bench-daemon bench-idle bench-interfaces bench-runs bench-store bench-tools cross release-test packages screenshots ranking prices schema test-llama soak
+.PHONY: build test test-cluster test-clients test-servers test-windows race lint lint-js bench bench-baseline bench-page bench-changes bench-commands bench-calls bench-daemon bench-idle bench-interfaces bench-runs bench-store bench-tools cross release-test packages screenshots ranking prices schema test-llama soak
 
 build:
 	go build -o bin/ ./cmd/mcp-agent-proxy
@@ -78,6 +78,11 @@ bench-daemon:
 # Measures agents and workflows, in one process and on a cluster.
 bench-runs:
 	go test -run '^$$' -bench '^Benchmark(Run|Cluster)' -benchtime 2s -count 5 -timeout 30m ./e2e $(BENCH_FLAGS)
+
+# Sets runs against those of another build, whose absolute path is BASELINE.
+bench-baseline:
+	go test -run '^$$' -bench 'AgainstBaseline/(20_|empty)' -benchtime 100x -count 5 -timeout 30m ./e2e
+	go test -run '^$$' -bench 'AgainstBaseline/(200_|1000_)' -benchtime 7x -count 3 -timeout 30m ./e2e
 
 # Makes each kind of request over stdio, through the daemon, and over HTTP in both eras.
 bench-interfaces:
